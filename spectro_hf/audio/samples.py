@@ -1,0 +1,74 @@
+"""Audio in any form that callers hold it, as mono samples and a rate.
+
+This file is copied into checkpoints with its imports.
+"""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import soxr
+
+MAX_ARRAY_CHANNELS = 8
+
+
+def to_mono(audio: Any) -> np.ndarray:
+    """An array or tensor, (samples,) or with channels on its shorter axis, as float32 (samples,) in [-1, 1]."""
+    if hasattr(audio, "detach"):
+        audio = audio.detach().cpu()
+        audio = audio.float() if audio.is_floating_point() else audio
+    samples = np.atleast_1d(np.asarray(audio))
+    if samples.dtype.kind not in "fiu":
+        raise ValueError(f"Expected audio samples, got {type(audio).__name__}.")
+    if samples.dtype.kind != "f" and samples.itemsize <= 4:
+        half_range = 2.0 ** (8 * samples.itemsize - 1)
+        samples = samples / half_range - (samples.dtype.kind == "u")
+    if samples.ndim > 2 or (samples.ndim == 2 and min(samples.shape) > MAX_ARRAY_CHANNELS):
+        raise ValueError(
+            f"Expected one clip with at most {MAX_ARRAY_CHANNELS} channels, got shape {samples.shape}. "
+            "Pass several clips as a list."
+        )
+    if not samples.size:
+        raise ValueError("The audio holds no samples.")
+    if samples.ndim == 2:
+        samples = samples.mean(axis=int(np.argmin(samples.shape)))
+    if not np.isfinite(samples).all():
+        raise ValueError("The audio holds NaN or infinite samples.")
+    return np.ascontiguousarray(samples, dtype=np.float32)
+
+
+def resample(samples: np.ndarray, rate: float, new_rate: float) -> np.ndarray:
+    """Mono samples at another rate, never fewer than one."""
+    if rate == new_rate:
+        return samples
+    resampled = soxr.resample(samples, rate, new_rate)
+    return resampled if len(resampled) else samples[:1]
+
+
+def is_batch(audio: Any) -> bool:
+    """Whether `audio` is several clips: a list of anything but numbers, or a 3-D array."""
+    if isinstance(audio, list | tuple):
+        return not audio or not isinstance(audio[0], int | float | np.number)
+    return getattr(audio, "ndim", 1) == 3
+
+
+def encoded_part(audio: Any) -> str | os.PathLike | bytes | None:
+    """The path or bytes that `audio` stands for, or None when it is already samples."""
+    if isinstance(audio, Mapping):
+        if audio.get("array") is not None or audio.get("raw") is not None:
+            return None
+        return audio["bytes"] if audio.get("bytes") is not None else audio.get("path")
+    return audio if isinstance(audio, str | os.PathLike | bytes) else None
+
+
+def decoded_part(audio: Any, rate: int | None) -> tuple[np.ndarray, int]:
+    """Mono samples and their rate, from an array at `rate` or a dict with its own `sampling_rate`."""
+    if isinstance(audio, Mapping):
+        rate = audio.get("sampling_rate", rate)
+        audio = audio.get("array") if audio.get("raw") is None else audio["raw"]
+    if audio is None:
+        raise ValueError('Expected a path, bytes, an array, or a dict with "array" and "sampling_rate".')
+    if rate is None or rate <= 0:
+        raise ValueError(f"Samples need a positive sampling_rate, got {rate}.")
+    return to_mono(audio), rate

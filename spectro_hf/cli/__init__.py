@@ -1,0 +1,1 @@
+"""The `spectro-hf` command: parsing and printing only."""

@@ -1,0 +1,42 @@
+"""inspect"""
+
+import json
+from collections.abc import Sequence
+
+from ..data.inspection import inspect_dataset
+from ..data.options import ClipOptions
+from ..errors import listing
+from .parsing import Parser
+from .printing import print_table, printable
+
+
+def inspect(argv: Sequence[str]) -> None:
+    parser = Parser("inspect", "--dataset D")
+    parser.add_argument("--dataset", required=True, help="As for `train`.")
+    parser.add_argument("--json", action="store_true", help="Print one JSON object.")
+    parser.add_options(ClipOptions)
+    flags = parser.parse(argv)
+    as_json = flags.pop("json")
+    found = inspect_dataset(flags.pop("dataset"), **flags)
+    if as_json:
+        print(json.dumps(found, ensure_ascii=False))
+        return
+    print(f"{found['clips']} clips, {len(found['labels'])} classes{', multi-label' * found['multi_label']}\n")
+    print_table(["class", "clips"], list(found["labels"].items()))
+    lines = {
+        "Seconds": found["seconds"]
+        and "{min:g} shortest, {median:g} median, {max:g} longest, {sum:.0f} in all".format(**found["seconds"]),
+        "Rates": listing(f"{rate} Hz ({count})" for rate, count in found["rates"].items()),
+        "Folds": listing(f"{fold} ({count})" for fold, count in found["folds"].items()),
+        "Groups": found["groups"],
+        "Split": found["split"],
+        "Clips": listing(f"{count} {name}" for name, count in found["splits"].items() if count),
+        "Test clips that share a source with training": found.get("test_sharing_source"),
+        "Duplicates": len(found["duplicates"]) or "none",
+    }
+    print("", *(f"{name}: {value}" for name, value in lines.items() if value), sep="\n")
+    for files in found["duplicates"][:20]:
+        print(f"  {printable(listing(files, 4))}")
+    print(f"Unreadable: {len(found['unreadable']) or 'none'}")
+    for clip in found["unreadable"]:
+        print(f"  {printable(clip['file'])}: {clip['error']}")

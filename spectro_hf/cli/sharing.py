@@ -1,0 +1,33 @@
+"""push and app"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..console import say
+from ..hub.app import serve, write_space
+from ..hub.push import push_model
+from .parsing import Parser
+
+
+def push(argv: Sequence[str]) -> None:
+    parser = Parser("push", "MODEL REPO_ID")
+    parser.add_argument("folder", metavar="model", help="A trained model's folder.")
+    parser.add_argument("repo_id", help="Where it goes, such as you/my-model.")
+    parser.add_argument("--public", dest="private", action="store_false", help="Make a new repo public.")
+    parser.add_argument("--widget_audio", nargs="+", default=(), help="Clips to publish as the card's examples.")
+    parser.add_argument("--revision", help="The branch to commit to.")
+    print(push_model(**parser.parse(argv)))
+
+
+def app(argv: Sequence[str]) -> None:
+    parser = Parser("app", "MODEL")
+    parser.add_argument("model", help="A trained model's folder or Hub id.")
+    parser.add_argument("--host", default="127.0.0.1", help="Address to listen on; by default this machine only.")
+    parser.add_argument("--port", type=int, help="Port to listen on; by default the first free one from 7860.")
+    parser.add_argument("--space", type=Path, help="Write the app to this folder as a Space, and do not serve it.")
+    flags = parser.parse(argv)
+    if (space := flags.pop("space")) is None:
+        serve(**flags)
+        return
+    write_space(flags["model"], space)
+    say(f"To publish it: hf upload you/my-space {space} . --repo-type space --private")

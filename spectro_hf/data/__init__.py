@@ -1,0 +1,1 @@
+"""Sources, labels, splits and the feature cache."""

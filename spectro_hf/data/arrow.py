@@ -1,0 +1,117 @@
+"""`datasets` objects as listings. The audio stays where it is, and is never decoded by `datasets`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from datasets import Audio, ClassLabel, Dataset, Features, concatenate_datasets
+
+from ..errors import SpectroError, listing
+from .columns import named, requested
+from .folders import fold_name, split_name
+from .listing import Listing
+from .local import list_named_files
+from .options import DataOptions
+
+
+def list_datasets(parts: Mapping[str, Dataset], options: DataOptions, *, origin: str, folder: Path) -> Listing:
+    """Datasets by split name. Paths in them are relative to `folder`."""
+    parts = {name: _undecoded(dataset) for name, dataset in parts.items() if len(dataset)}
+    if not parts:
+        raise SpectroError(f"{origin} has no rows.")
+    first = next(iter(parts.values()))
+    column = embedded_column(first.data.schema, options.audio_column, origin=origin)
+    tables, files = [], []
+    for name, dataset in parts.items():
+        batches = dataset.with_format("arrow").iter(batch_size=256)
+        for table, names in (describe_rows(batch, column, dataset.features) for batch in batches):
+            tables.append(with_split(table, name) if len(parts) > 1 else table)
+            files.extend(names)
+    table = numbered(tables)
+    if column is None:
+        source = list_named_files(table, folder, options, origin=origin)
+    else:
+        audio = concatenate_datasets([dataset.select_columns(column) for dataset in parts.values()])
+        audio = audio if column == "audio" else audio.rename_column(column, "audio")
+        source = Listing(origin, table, file_names(table, files), audio)
+    if "file" in table and column is None and named(list(table), "audio")[0] == "audio":
+        source.files = list(table["file"])
+    source.class_names = class_names([dataset.features for dataset in parts.values()])
+    return source
+
+
+def embedded_column(schema: pa.Schema, name: str | None, *, origin: str) -> str | None:
+    """The column that holds audio itself, or None when there are only paths."""
+    embedded = [entry.name for entry in schema if _holds_audio(entry.type)]
+    if name is not None:
+        column = requested(schema.names, name, flag="audio_column", origin=origin)
+        return column if column in embedded else None
+    if len(embedded) > 1 and "audio" not in embedded:
+        raise SpectroError(f"{origin}: the audio could be in {listing(embedded)}. Choose with --audio_column.")
+    return next(iter(named(embedded, "audio") or embedded), None)
+
+
+def describe_rows(batch: pa.Table, column: str | None, features: Features) -> tuple[pd.DataFrame, list[str | None]]:
+    """A batch's light columns, with class numbers as names, and the paths stored with its audio."""
+    light = [entry.name for entry in batch.schema if not _holds_audio(entry.type) and entry.name != "pixel_values"]
+    content = batch.select(light).to_pydict()
+    for name, names in class_names([features]).items():
+        content[name] = [_named(cell, names) for cell in content[name]]
+    has_paths = column and pa.types.is_struct(kind := batch[column].type) and "path" in kind.names
+    paths = pc.struct_field(batch[column], "path").to_pylist() if has_paths else [None] * len(batch)
+    return pd.DataFrame(content, index=range(len(batch)), dtype=object), paths
+
+
+def class_names(all_features: list[Features]) -> dict[str, list[str]]:
+    """The names that ClassLabel columns, or lists of them, declare."""
+    names: dict[str, list[str]] = {}
+    for features in all_features:
+        for column, feature in features.items():
+            if isinstance(inner := getattr(feature, "feature", feature), ClassLabel):
+                names[column] = list(dict.fromkeys([*names.get(column, []), *inner.names]))
+    return names
+
+
+def with_split(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """Record which of a dataset's parts the rows came from."""
+    if fold := fold_name(name):
+        return table.assign(fold=fold)
+    if split_name(name) is None:
+        raise SpectroError(f"The split '{name}' is not train, validation, test or a fold. Rename it or leave it out.")
+    return table.assign(split=split_name(name))
+
+
+def numbered(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    table = pd.concat(tables, ignore_index=True)
+    table.index += 1
+    return table
+
+
+def file_names(table: pd.DataFrame, stored_paths: list[str | None]) -> list[str]:
+    """Something to call each clip by: a file column, the path stored with its audio, or its row."""
+    columns = named(list(table), "audio")
+    written = table[columns[0]] if columns else [None] * len(table)
+    return [str(name or path or f"row {row}") for row, name, path in zip(table.index, written, stored_paths)]
+
+
+def _named(cell: Any, names: list[str]) -> Any:
+    if isinstance(cell, list):
+        return [_named(number, names) for number in cell]
+    return names[cell] if cell is not None and 0 <= cell < len(names) else None
+
+
+def _holds_audio(kind: pa.DataType) -> bool:
+    if pa.types.is_struct(kind):
+        return bool({"bytes", "array"} & set(kind.names))
+    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+
+
+def _undecoded(dataset: Dataset) -> Dataset:
+    dataset = dataset.with_format(None)
+    for column, feature in dataset.features.items():
+        if isinstance(feature, Audio):
+            dataset = dataset.cast_column(column, Audio(decode=False))
+    return dataset

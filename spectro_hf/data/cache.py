@@ -1,0 +1,124 @@
+"""The feature cache: Arrow shards written by `Dataset.map`, each named by everything that it depends on."""
+
+import inspect
+import os
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import datasets
+import numpy as np
+import pyarrow as pa
+from datasets import Dataset, concatenate_datasets
+from filelock import FileLock, Timeout
+from xxhash import xxh3_128_hexdigest
+
+from ..audio.samples import encoded_part
+from ..console import progress, without_bars
+from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
+from ..files import stable_hash
+from .reading import AUDIO_COLUMNS, FACTS, Row, all_cores, examine
+
+USUAL_SHARD_CLIPS, MOST_SHARD_CLIPS = 200, 600
+# Applied to each batch after the cache.
+_LATER_SETTINGS = {"mean", "std", "floor_db", "num_frames", "num_channels", "n_mfcc", "channels", "representation"}
+
+
+def cached_spectrograms(dataset: Dataset, extractor: SpectrogramFeatureExtractor, cache_dir: str | None) -> Dataset:
+    """For each row, its `FACTS` and its flattened half-precision spectrogram as `pixel_values`."""
+    folder = Path(cache_dir or Path(datasets.config.HF_DATASETS_CACHE, "spectro_hf")).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    audio = dataset.with_format(None).select_columns([name for name in AUDIO_COLUMNS if name in dataset.features])
+    keys = [_clip_key(row) for row in audio.to_list()] if _holds_paths(audio) else list(map(_clip_key, audio))
+    recipe = _recipe_key(extractor)
+    paths = {rows: folder / f"{stable_hash(recipe, keys[rows.start : rows.stop])}.arrow" for rows in _shards(keys)}
+    done: dict[range, Dataset] = {}
+
+    with without_bars(datasets), all_cores() as parallel, progress("Features", len(audio)) as bar:
+
+        def compute(batch: pa.Table) -> pa.Table:
+            facts, spectrograms = zip(*parallel(lambda row: examine(row, extractor.spectrogram), batch.to_pylist()))
+            flat = [np.empty(0, np.float16) if frames is None else frames.numpy().ravel() for frames in spectrograms]
+            offsets = np.cumsum([0, *map(len, flat)])
+            bar.update(len(batch))
+            values = pa.LargeListArray.from_arrays(offsets, np.concatenate(flat))
+            return pa.Table.from_pylist(list(facts), schema=FACTS).append_column("pixel_values", values)
+
+        def load_or_compute(rows: range, path: Path) -> Dataset:
+            if path.exists() and (shard := _load(path, audio, rows)) is not None:
+                bar.update(len(rows))
+                return shard
+            arrow = audio.select(rows).with_format("arrow")
+            where = {"cache_file_name": str(path), "new_fingerprint": path.stem, "load_from_cache_file": False}
+            arrow.map(compute, batched=True, batch_size=64, remove_columns=audio.column_names, **where)
+            return Dataset.from_file(str(path))
+
+        # Processes that share a cache split the work: first each takes the shards that no other holds, then waits.
+        for timeout in (0, -1):
+            for rows in [rows for rows in paths if rows not in done]:
+                try:
+                    with FileLock(paths[rows].with_suffix(".lock"), timeout=timeout):
+                        done[rows] = load_or_compute(rows, paths[rows])
+                except Timeout:
+                    continue
+    return concatenate_datasets([done[rows] for rows in paths])
+
+
+def _load(path: Path, audio: Dataset, rows: range) -> Dataset | None:
+    """A shard, unless it is damaged or records a failure that has since gone away."""
+    try:
+        shard = Dataset.from_file(str(path))
+    except (pa.ArrowInvalid, OSError):
+        return None
+    failed = [row for row, error in zip(rows, shard.data["error"].to_pylist()) if error]
+    still_right = len(shard) == len(rows) and all("error" in examine(audio[row])[0] for row in failed)
+    return shard if still_right else None
+
+
+def _shards(keys: list[str]) -> list[range]:
+    """Borders depend on the clips beside them, so adding or changing a file redoes one shard, not all after it."""
+    borders = [0]
+    for place, key in enumerate(keys):
+        if place > borders[-1] and (int(key, 16) % USUAL_SHARD_CLIPS == 0 or place - borders[-1] == MOST_SHARD_CLIPS):
+            borders.append(place)
+    return [range(start, stop) for start, stop in zip(borders, [*borders[1:], len(keys)])]
+
+
+def _holds_paths(audio: Dataset) -> bool:
+    return getattr(audio.features["audio"], "dtype", None) in ("string", "large_string")
+
+
+def _clip_key(row: Row) -> str:
+    source = encoded_part(row["audio"])
+    content: Any = source
+    if isinstance(source, bytes):
+        content = xxh3_128_hexdigest(source)
+    elif source is None:
+        audio = row["audio"] or {}
+        content = (
+            xxh3_128_hexdigest(np.asarray(audio.get("array"), float).tobytes()),
+            audio.get("sampling_rate"),
+        )
+    elif os.path.exists(source):
+        status = os.stat(source)
+        content = os.path.realpath(source), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return stable_hash(content, row.get("start"), row.get("end"))
+
+
+def _recipe_key(extractor: SpectrogramFeatureExtractor) -> str:
+    settings = {name: value for name, value in extractor.to_dict().items() if name not in _LATER_SETTINGS}
+    # A user's subclass is feature code too.
+    methods = [inspect.unwrap(method).__code__ for method in (type(extractor).spectrogram, type(extractor).transform)]
+    overrides = [
+        (code.co_code, [c for c in code.co_consts if not inspect.iscode(c)], code.co_names) for code in methods
+    ]
+    return stable_hash(settings, extractor.win_lengths, extractor.frequency_scale, overrides, _library_code())
+
+
+@cache
+def _library_code() -> str:
+    package = Path(__file__).parents[1]
+    files = [*sorted(package.glob("audio/*.py")), *sorted(package.glob("features/*.py"))]
+    files += [Path(__file__), Path(__file__).with_name("reading.py")]
+    return stable_hash([file.read_bytes() for file in files], [*map(version, ("soundfile", "soxr", "torchaudio"))])

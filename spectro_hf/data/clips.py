@@ -1,0 +1,124 @@
+"""`Clips`: labelled clips as training and evaluation hold them, whether cached or streamed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from datasets import ClassLabel, Dataset
+
+from ..console import progress
+from ..files import stable_hash
+from .reading import AUDIO_COLUMNS, FACTS, Row, all_cores, examine, unreadable_among
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+DESCRIPTION_COLUMNS = ("file", "fold", "group", "split", "start", "end")
+
+
+class AudioStore(Protocol):
+    def rows(self, positions: Sequence[int]) -> list[Row]: ...
+
+
+class FeatureStore(Protocol):
+    def frames(self, positions: Sequence[int]) -> "tuple[Tensor, Tensor]": ...
+
+
+class DatasetAudio:
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset.select_columns([name for name in AUDIO_COLUMNS if name in dataset.features])
+
+    def rows(self, positions: Sequence[int]) -> list[Row]:
+        return self.dataset.with_format("arrow")[list(positions)].to_pylist()
+
+
+@dataclass(frozen=True)
+class Clips:
+    """A row of `table` and of `targets` for each clip. The table's index is the clip's position in the stores."""
+
+    table: pd.DataFrame
+    targets: np.ndarray  # Class numbers, (clips,), or flags, (clips, classes), for multi-label data.
+    labels: list[str]
+    audio: AudioStore
+    features: FeatureStore | None = None
+    skipped: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @classmethod
+    def of(cls, dataset: Dataset, audio: AudioStore | None = None) -> "Clips":
+        """From a result of `load_audio_dataset`."""
+        dataset = dataset.with_format(None)
+        described = [name for name in (*DESCRIPTION_COLUMNS, *FACTS.names) if name in dataset.features]
+        arrow = dataset.select_columns([*described, "label"]).with_format("arrow")[:]
+        feature, cells = dataset.features["label"], arrow["label"].combine_chunks()
+        if isinstance(feature, ClassLabel):
+            labels, targets = feature.names, cells.to_numpy().copy()
+        else:
+            labels = feature.feature.names
+            targets = np.zeros((len(dataset), len(labels)), bool)
+            targets[cells.value_parent_indices().to_numpy(), cells.flatten().to_numpy()] = True
+        return cls(arrow.select(described).to_pandas(), targets, labels, audio or DatasetAudio(dataset))
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def multi_label(self) -> bool:
+        return self.targets.ndim == 2
+
+    @property
+    def class_counts(self) -> np.ndarray:
+        return self.targets.sum(0) if self.multi_label else np.bincount(self.targets, minlength=len(self.labels))
+
+    def have(self, label: int) -> np.ndarray:
+        """A mask of the clips that have a class."""
+        return self.targets[:, label] if self.multi_label else self.targets == label
+
+    def select(self, places: np.ndarray) -> "Clips":
+        return replace(self, table=self.table.iloc[places], targets=self.targets[places])
+
+    def sample(self, most: int) -> "Clips":
+        """Up to `most` clips from all classes, and nearly the same ones after files are added."""
+        draw = pd.Series([stable_hash(file) for file in self.table["file"]]).rank(method="first")
+        turn = draw.groupby(self.targets.argmax(1) if self.multi_label else self.targets).rank()
+        return self.select(np.sort(np.lexsort((draw, turn))[:most]))
+
+    def row_blocks(self, size: int = 64) -> Iterator[list[Row]]:
+        for start in range(0, len(self), size):
+            yield self.audio.rows(self.table.index[start : start + size].tolist())
+
+    def frames(self, places: Sequence[int] | np.ndarray) -> "tuple[Tensor, Tensor]":
+        """The frames of the clips at `places`, one clip after another, and each clip's length."""
+        assert self.features is not None
+        return self.features.frames(self.table.index.to_numpy()[np.asarray(places)].tolist())
+
+    def spectrograms(self) -> "Iterator[Tensor]":
+        for start in range(0, len(self), 16):
+            frames, lengths = self.frames(range(start, min(start + 16, len(self))))
+            yield from frames.split(lengths.tolist())
+
+    def examined(self) -> "Clips":
+        """With each clip's `FACTS`, which takes decoding all of them once."""
+        if "digest" in self.table:
+            return self
+        facts = []
+        with all_cores() as parallel, progress("Reading", len(self)) as bar:
+            for rows in self.row_blocks():
+                facts.append(pa.Table.from_pylist([found for found, _ in parallel(examine, rows)], schema=FACTS))
+                bar.update(len(rows))
+        return self.with_facts(pa.concat_tables(facts))
+
+    def with_facts(self, facts: pa.Table) -> "Clips":
+        columns = {name: facts[name].to_pandas().set_axis(self.table.index) for name in FACTS.names}
+        return replace(self, table=self.table.assign(**columns))
+
+    def readable(self, *, skip: bool) -> "Clips":
+        skipped = unreadable_among(self.table, skip=skip)
+        return replace(self.select(np.flatnonzero(self.table["error"].isna())), skipped=skipped)
+
+    def fingerprint(self) -> str:
+        """Changes with the audio, the labels or their order."""
+        targets = np.flatnonzero(self.targets) if self.multi_label else self.targets
+        return stable_hash(self.table["digest"].tolist(), self.labels, targets.tolist())

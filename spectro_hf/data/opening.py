@@ -1,0 +1,40 @@
+"""From a source and the data flags to `Clips`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import SpectroError, listing
+from ..options import values_of
+from .clips import Clips
+from .options import DataOptions
+from .sources import Source, load_audio_dataset
+from .streaming import stream_clips
+
+
+def open_clips(source: Source, options: DataOptions) -> Clips:
+    if options.streaming:
+        return stream_clips(source, options)
+    return Clips.of(load_audio_dataset(source, **values_of(options, DataOptions)))
+
+
+def in_model_order(clips: Clips, labels: list[str], *, multi_label: bool) -> Clips:
+    """The clips with their classes numbered as a model numbers them, matched by name."""
+
+    def relaxed(name: str) -> str:
+        return " ".join(name.casefold().replace("_", " ").split())
+
+    numbers = {relaxed(name): at for at, name in enumerate(labels)}
+    numbers |= {name: at for at, name in enumerate(labels)}
+    used = {at: clips.labels[at] for at in np.flatnonzero(clips.class_counts)}
+    if unknown := [name for name in used.values() if name not in numbers and relaxed(name) not in numbers]:
+        raise SpectroError(
+            f"The model does not know the labels {listing(unknown)}. It has {listing(labels, 30)}. "
+            f"Rename them with --label_map '{unknown[0]}={labels[0]}', or drop them with '{unknown[0]}='."
+        )
+    if clips.multi_label and not multi_label:
+        raise SpectroError("The dataset has several labels a clip, and the model predicts one. Check --label_column.")
+    targets = np.zeros((len(clips), len(labels)), bool)
+    for at, name in used.items():
+        targets[:, numbers[name if name in numbers else relaxed(name)]] |= clips.have(at)
+    return replace(clips, labels=labels, targets=targets if multi_label else targets.argmax(1))

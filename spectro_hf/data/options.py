@@ -1,0 +1,57 @@
+"""Options for reading and splitting a dataset."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..errors import SpectroError
+from ..options import option
+
+
+@dataclass
+class DataOptions:
+    """How to read a dataset. Columns left unset are recognised by name."""
+
+    audio_column: str | None = option(None, "Column with the audio or its path.")
+    label_column: str | None = option(None, "Column with the label, or several 0/1 columns joined by commas.")
+    fold_column: str | None = option(None, "Column with the fold, or 'none' to ignore folds.")
+    group_column: str | None = option(None, "Column whose equal values must stay in one split, or 'none'.")
+    label_map: str | None = option(
+        None, "Renames or merges classes: 'old=new,old2=new', or a table, JSON or YAML file. An empty name drops."
+    )
+    multi_label: bool | None = option(None, "Whether a clip can have several labels; by default, as the data shows.")
+    dataset_config: str | None = option(None, "Configuration of a Hub dataset that has several.")
+    skip_unreadable: bool = option(False, "Go on without unreadable clips, and list them in skipped.csv.")
+    streaming: bool = option(False, "Read Parquet or WebDataset shards as they are needed, with no cache.")
+    cache_dir: str | None = option(None, "Where features are cached; by default, in the `datasets` cache.")
+
+
+@dataclass
+class SplitOptions:
+    """How to split a dataset. By default: its own test split, else its last fold, else by group."""
+
+    test_fold: str | None = option(None, "Fold to test on, or several joined by commas.")
+    validation_fold: str | None = option(None, "Fold for early stopping, thresholds and calibration.")
+    test_size: float | None = option(None, "Share of clips to test on, in place of folds (0.2 without). 0: no test.")
+    validation_size: float | None = option(
+        None, "Share of the training clips to validate on; by default none, or 0.1 for multi-label data."
+    )
+    split: Literal["auto", "grouped", "random"] = option(
+        "auto", "'grouped' ignores the dataset's own splits and folds. 'random' ignores groups too, and flatters."
+    )
+    split_seed: int = option(0, "Draws another split. It is apart from --seed so that reruns share a test set.")
+
+    def check_split(self) -> None:
+        if self.split not in ("auto", "grouped", "random"):
+            raise SpectroError(f"--split must be auto, grouped or random, got {self.split}.")
+        for part in ("test", "validation"):
+            size, fold = getattr(self, f"{part}_size"), getattr(self, f"{part}_fold")
+            if size is not None and not 0 <= size < 1:
+                raise SpectroError(f"--{part}_size is a share from 0 to 1, such as 0.2; got {size:g}.")
+            if fold is not None and (size is not None or self.split != "auto"):
+                other = f"--{part}_size" if size is not None else f"--split {self.split}"
+                raise SpectroError(f"--{part}_fold and {other} contradict each other. Give one.")
+
+
+@dataclass
+class ClipOptions(SplitOptions, DataOptions):
+    """Both of the above."""

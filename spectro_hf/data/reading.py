@@ -1,0 +1,85 @@
+"""Decoding a dataset's rows on all cores, and accounting for those that cannot be."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from xxhash import xxh3_128_hexdigest
+
+from ..audio.decoding import AudioError, open_audio, read_audio
+from ..audio.samples import decoded_part, encoded_part
+from ..console import say
+from ..errors import SpectroError
+
+Row = Mapping[str, Any]
+Result = TypeVar("Result")
+AUDIO_COLUMNS = ("audio", "start", "end")
+FACTS = pa.schema({"digest": pa.string(), "seconds": pa.float64(), "rate": pa.int64(), "error": pa.string()})
+
+
+def read_row(row: Row) -> tuple[np.ndarray, int]:
+    """Mono samples and their rate, cut to the row's start and end."""
+    start, end = row.get("start") or 0.0, row.get("end")
+    if (encoded := encoded_part(row["audio"])) is None:
+        samples, rate = decoded_part(row["audio"], None)
+        if end is not None and not _is_already_cut(len(samples) / rate, start, end):
+            samples = samples[round(start * rate) : round(end * rate)]
+        if not len(samples):
+            raise AudioError(f"the clip starts at {start:g} s, after the audio ends")
+        return samples, rate
+    if start and end is not None:
+        with open_audio(encoded) as whole:
+            if _is_already_cut(whole.seconds or 0, start, end):
+                start, end = 0.0, None
+    return read_audio(encoded, start, end)
+
+
+def _is_already_cut(seconds: float, start: float, end: float) -> bool:
+    """Whether a file is the clip itself, and the times only say where in some recording it came from."""
+    return end > seconds + 0.05 and abs(end - start - seconds) < 0.05
+
+
+def examine(row: Row, compute: Callable[[np.ndarray, int], Result] | None = None) -> tuple[dict, Result | None]:
+    """A row's `FACTS`, and `compute` of its audio. The digest is of the samples, so it is the same in WAV and FLAC."""
+    try:
+        samples, rate = read_row(row)
+    except ValueError as error:
+        return {"error": str(error)}, None
+    digest = xxh3_128_hexdigest(np.ascontiguousarray(samples).data)[:20]
+    return {"digest": digest, "seconds": len(samples) / rate, "rate": rate}, compute and compute(samples, rate)
+
+
+@contextmanager
+def all_cores() -> Iterator[Callable[[Callable[[Any], Result], Sequence[Any]], list[Result]]]:
+    """A parallel `map`. Decoding and FFTs release the GIL, and threads cannot deadlock after torch as forks can."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = max(cores // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1)
+    torch = sys.modules.get("torch")
+    torch_threads = torch.get_num_threads() if torch else 0
+    try:
+        # One clip a thread beats all threads on each clip.
+        with ThreadPoolExecutor(workers, initializer=lambda: torch and torch.set_num_threads(1)) as pool:
+            yield lambda function, items: list(pool.map(function, items))
+    finally:
+        if torch:
+            torch.set_num_threads(torch_threads)
+
+
+def unreadable_among(table: pd.DataFrame, *, skip: bool) -> pd.DataFrame:
+    """The `file` and `error` of rows that failed. Unless `skip`, any such row raises one error that lists all."""
+    failed = table.loc[table["error"].notna(), ["file", "error"]]
+    if len(failed) and (not skip or len(failed) == len(table)):
+        lines = "".join(f"\n  {file}: {error}" for file, error in failed.to_numpy())
+        way_out = "Check the paths and --audio_column."
+        if len(failed) < len(table):
+            way_out = "Mend or remove them, or pass --skip_unreadable. Cached features are kept."
+        raise SpectroError(f"{len(failed)} of {len(table)} clips cannot be read:{lines}\n{way_out}")
+    if len(failed):
+        say(f"Skipping {len(failed)} unreadable clips.")
+    return failed

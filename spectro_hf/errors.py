@@ -1,0 +1,30 @@
+"""The error that users can act on, and helpers for its wording."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib import import_module
+from types import ModuleType
+
+
+class SpectroError(ValueError):
+    """Bad input. The message names the file, row or flag, and the way out."""
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """Join items with commas, counting those past `most`."""
+    names = [str(item) for item in items]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def did_you_mean(typed: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the closest known name, or nothing."""
+    closest = get_close_matches(typed, list(known), n=1)
+    return f" Did you mean {closest[0]}?" if closest else ""
+
+
+def require(module: str, *, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra holds it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise SpectroError(f"This needs {module}. From the checkout, run: pip install '.[{extra}]'") from error

@@ -1,0 +1,38 @@
+"""What the validation split tunes after training: a temperature, or a threshold for each label."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+from sklearn.metrics import precision_recall_curve
+
+from .metrics import as_flags
+
+# With fewer positives than this, a class's own best threshold is mostly luck.
+FEWEST_POSITIVES = 5
+
+
+def fit_temperature(logits: np.ndarray, targets: np.ndarray) -> float:
+    """The divisor of the logits that makes confidence match accuracy."""
+    clips, classes = logits.shape
+    # Allowing for one unseen mistake keeps a small, perfect validation split from giving certainty.
+    doubt = 1 / (clips + 2)
+    truth = np.where(as_flags(targets, classes), 1 - doubt, doubt / (classes - 1))
+
+    def loss(log_temperature: float) -> float:
+        return -(truth * log_softmax(logits / np.exp(log_temperature), axis=1)).sum()
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-2.5, 2.5), method="bounded").x))
+
+
+def fit_thresholds(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Each class's threshold of best F1; rare classes share the one that is best over all classes."""
+    shared = _best_threshold(scores.ravel(), truth.ravel()) if truth.any() else 0.5
+    columns = zip(scores.T, truth.T)
+    return np.array([_best_threshold(own, has) if has.sum() >= FEWEST_POSITIVES else shared for own, has in columns])
+
+
+def _best_threshold(scores: np.ndarray, truth: np.ndarray) -> float:
+    precision, recall, thresholds = precision_recall_curve(truth, scores)
+    best = int(np.argmax((precision * recall / np.maximum(precision + recall, 1e-12))[:-1]))
+    # Halfway to the next lower score, to leave room for new positives.
+    return float((thresholds[best] + (thresholds[best - 1] if best else 0)) / 2)

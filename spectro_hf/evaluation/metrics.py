@@ -1,0 +1,100 @@
+"""Metrics, as a local `evaluate.Metric` over scikit-learn so that they work offline."""
+
+import warnings
+from typing import Any
+
+import datasets
+import evaluate
+import numpy as np
+from scipy.stats import beta
+from sklearn import metrics
+
+METRIC_TITLES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "map": "mAP",
+    "macro_f1": "Macro F1",
+    "micro_f1": "Micro F1",
+    "auc": "AUC",
+    "hamming_loss": "Hamming loss",
+}
+
+
+class SoundMetrics(evaluate.Metric):
+    """Scores from class probabilities. References are class numbers, or 0/1 rows with the "multilabel" config."""
+
+    def _info(self) -> evaluate.MetricInfo:
+        multi_label = self.config_name == "multilabel"
+        reference = datasets.List(datasets.Value("bool")) if multi_label else datasets.Value("int64")
+        features = datasets.Features({"predictions": datasets.List(datasets.Value("float64")), "references": reference})
+        return evaluate.MetricInfo(description="Sound classification", citation="", features=features)
+
+    def _compute(self, predictions: Any, references: Any, thresholds: np.ndarray | None = None) -> dict[str, float]:
+        scores, targets = np.asarray(predictions), np.asarray(references)
+        truth, decided = as_flags(targets, scores.shape[1]), decide(scores, thresholds)
+        present = truth.any(0)
+        _, recall, f1 = class_scores(truth, decided)
+        ranked = np.flatnonzero(present)
+        mean_ap = _mean([metrics.average_precision_score(truth[:, at], scores[:, at]) for at in ranked])
+        if targets.ndim == 1:
+            return {
+                "accuracy": float(metrics.accuracy_score(targets, scores.argmax(1))),
+                "balanced_accuracy": _mean(recall[present]),
+                "macro_f1": _mean(f1[present | decided.any(0)]),
+                "map": mean_ap,
+            }
+        mixed = np.flatnonzero(present & ~truth.all(0))
+        specificity = (~truth & ~decided).sum(0)[mixed] / (~truth).sum(0)[mixed]
+        return {
+            "map": mean_ap,
+            "macro_f1": _mean(f1[present]),
+            "micro_f1": float(2 * (truth & decided).sum() / max(truth.sum() + decided.sum(), 1)),
+            "auc": _mean([metrics.roc_auc_score(truth[:, at], scores[:, at]) for at in mixed]),
+            "balanced_accuracy": _mean((recall[mixed] + specificity) / 2),
+            "hamming_loss": float((truth != decided).mean()),
+        }
+
+
+def compute_metrics(scores: np.ndarray, targets: np.ndarray, thresholds: np.ndarray | None = None) -> dict[str, float]:
+    multi_label = targets.ndim == 2
+    if multi_label and thresholds is None:
+        thresholds = np.full(scores.shape[1], 0.5)
+    metric = SoundMetrics("multilabel" if multi_label else None, keep_in_memory=True, seed=0)
+    references = targets.astype(bool) if multi_label else targets
+    return metric.compute(predictions=scores, references=references, thresholds=thresholds)
+
+
+def as_flags(targets: np.ndarray, classes: int) -> np.ndarray:
+    return targets.astype(bool) if targets.ndim == 2 else targets[:, None] == np.arange(classes)
+
+
+def decide(scores: np.ndarray, thresholds: np.ndarray | None) -> np.ndarray:
+    """The predicted classes as flags: those at or above their threshold, or else the highest."""
+    return as_flags(scores.argmax(1), scores.shape[1]) if thresholds is None else scores >= thresholds
+
+
+def class_scores(truth: np.ndarray, decided: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Precision, recall and F1 of each class."""
+    # An empty extra column keeps scikit-learn from reading a single class as a binary vector.
+    padded = [np.pad(flags, ((0, 0), (0, 1))) for flags in (truth, decided)]
+    with warnings.catch_warnings(action="ignore"):
+        precision, recall, f1, _ = metrics.precision_recall_fscore_support(*padded, zero_division=0)
+    return precision[:-1], recall[:-1], f1[:-1]
+
+
+def accuracy_interval(correct: np.ndarray, sources: np.ndarray) -> list[float]:
+    """An exact binomial 95% interval, on fewer effective clips where those of one source succeed or fail together."""
+    accuracy, clips = correct.mean(), len(correct)
+    _, source = np.unique(sources, return_inverse=True)
+    count = source.max() + 1
+    effective = float(count)
+    if 0 < accuracy < 1 and count > 1:
+        variance = (np.bincount(source, correct - accuracy) ** 2).sum() / clips**2 * count / (count - 1)
+        effective = min(accuracy * (1 - accuracy) / max(variance, 1e-12), clips)
+    right, wrong = accuracy * effective, (1 - accuracy) * effective
+    low = beta.ppf(0.025, right, wrong + 1) if right else 0.0
+    return [float(low), float(beta.ppf(0.975, right + 1, wrong) if wrong else 1.0)]
+
+
+def _mean(values: Any) -> float:
+    return float(np.mean(values)) if len(values) else 0.0

@@ -1,0 +1,119 @@
+"""report.html: one file, with its pictures and sound inside."""
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader
+
+from ..audio.formats import encode_mp3
+from ..data.reading import read_row
+from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
+from ..features.settings import describe
+from ..files import write_csv, write_json
+from .metrics import METRIC_TITLES
+from .pictures import clip_figure
+from .plots import encode, learning_curves, most_confused
+from .results import Results
+
+RESULT_FILES = ("metrics.json", "predictions.csv", "report.html", "skipped.csv")
+MISTAKES_SHOWN = 12
+LONGEST_EXCERPT_SECONDS = 15
+
+
+def write_results(
+    folder: Path, results: Results, extractor: SpectrogramFeatureExtractor, *, title: str, **sections: Any
+) -> None:
+    """Write the `RESULT_FILES`."""
+    write_json(folder / "metrics.json", results.metrics)
+    write_csv(folder / "predictions.csv", results.predictions())
+    if len(results.clips.skipped):
+        write_csv(folder / "skipped.csv", results.clips.skipped)
+    (folder / "report.html").write_text(render_report(results, extractor, title=title, **sections), encoding="utf-8")
+
+
+def render_report(
+    results: Results,
+    extractor: SpectrogramFeatureExtractor,
+    *,
+    title: str,
+    history: Sequence[dict[str, Any]] = (),
+    settings: dict[str, Any] | None = None,
+    cross_validation: dict[str, Any] | None = None,
+) -> str:
+    curves = learning_curves(history)
+    wrong = results.worst_mistakes()
+    return render(
+        "report.html",
+        title=title,
+        metrics=results.metrics,
+        cautions=cautions(results.metrics),
+        multi_label=results.clips.multi_label,
+        features=describe(extractor),
+        curves=curves and data_url(encode(curves), "image/png"),
+        confusion=confusion_view(results),
+        pairs=results.confused_pairs(),
+        wrong=len(wrong),
+        mistakes=[_mistake(results, place, extractor) for place in wrong[:MISTAKES_SHOWN]],
+        settings=settings,
+        cross_validation=cross_validation,
+    )
+
+
+def render(template: str, **content: Any) -> str:
+    pages = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    pages.filters["score"] = lambda value: f"{value:.3f}" if value >= 0.01 or not value else f"{value:.4f}"
+    return pages.get_template(template).render(metric_titles=METRIC_TITLES, **content)
+
+
+def cautions(metrics: dict[str, Any]) -> list[str]:
+    """Reasons not to take the scores at face value."""
+    notes = {
+        "synthetic": "The audio is synthetic. These scores say nothing about real sound.",
+        "test_sharing_source": "{test_sharing_source} of {n_test} test clips share a source (a group, a file or "
+        "identical audio) with training clips. Scores on new sources are likely to be lower.",
+        "n_skipped": "{n_skipped} unreadable clips were skipped.",
+    }
+    found = [note.format(**metrics) for key, note in notes.items() if metrics.get(key)]
+    return found if metrics["n_test"] else [*found, "No clips were held out, so the model has no score."]
+
+
+def confusion_view(results: Results) -> dict[str, Any]:
+    shown = most_confused(results.confusion)
+    totals = np.maximum(results.truth.sum(0), 1)
+    return {
+        "labels": [results.clips.labels[number] for number in shown],
+        "rows": [
+            [(int(count), min(count / totals[true], 1)) for count in results.confusion[true, shown]] for true in shown
+        ],
+        "hidden": len(results.clips.labels) - len(shown),
+    }
+
+
+def data_url(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def _mistake(results: Results, place: int, extractor: SpectrogramFeatureExtractor) -> dict[str, Any]:
+    clips, scores = results.clips, results.scores[place]
+    (row,) = clips.audio.rows([int(clips.table.index[place])])
+    samples, rate = read_row(row)
+    length = LONGEST_EXCERPT_SECONDS * rate
+    first = int(np.clip(np.abs(samples).argmax() - length // 2, 0, max(len(samples) - length, 0)))
+    excerpt = samples[first : first + length]
+    start = (row.get("start") or 0) + first / rate
+    figure = clip_figure(excerpt, rate, extractor, start=start)
+
+    def named(flags: np.ndarray) -> list[tuple[str, float]]:
+        return [(clips.labels[number], scores[number]) for number in np.flatnonzero(flags)]
+
+    return {
+        "file": clips.table["file"].iloc[place],
+        "actual": named(results.truth[place]),
+        "predicted": named(results.decided[place]),
+        "picture": data_url(encode(figure, "jpeg", dpi=90), "image/jpeg"),
+        "sound": data_url(encode_mp3(excerpt, rate), "audio/mpeg"),
+        "is_excerpt": len(excerpt) < len(samples),
+    }

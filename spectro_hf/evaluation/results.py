@@ -1,0 +1,87 @@
+"""A model's scores on held-out clips, and the numbers and tables that follow from them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..data.clips import Clips
+from ..data.grouping import source_ids
+from .metrics import accuracy_interval, as_flags, class_scores, compute_metrics, decide
+
+
+@dataclass
+class Results:
+    clips: Clips
+    scores: np.ndarray  # Probabilities, (clips, classes).
+    thresholds: np.ndarray | None = None  # For multi-label data: (classes,), or a row a clip.
+    frequencies: np.ndarray | None = None  # Of each class in training; by default, in `clips`.
+    facts: dict[str, Any] = field(default_factory=dict)  # Joined to the metrics: the split, sizes, the model.
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        return as_flags(self.clips.targets, len(self.clips.labels))
+
+    @cached_property
+    def decided(self) -> np.ndarray:
+        return decide(self.scores, self.thresholds)
+
+    @cached_property
+    def correct(self) -> np.ndarray:
+        return (self.truth == self.decided).all(1)
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        """What metrics.json holds."""
+        if not len(self.clips):
+            return {"n_test": 0, **self.facts}
+        targets = self.clips.targets
+        scores: dict[str, Any] = compute_metrics(self.scores, targets, self.thresholds)
+        if not self.clips.multi_label:
+            scores["accuracy_interval"] = accuracy_interval(self.correct, source_ids(self.clips.table))
+        frequencies = self.truth.mean(0) if self.frequencies is None else self.frequencies
+        baseline = compute_metrics(np.tile(frequencies, (len(targets), 1)), targets)
+        per_class = self.per_class.set_index("label").to_dict("index")
+        return {**scores, "n_test": len(targets), **self.facts, "baseline": baseline, "per_class": per_class}
+
+    @cached_property
+    def per_class(self) -> pd.DataFrame:
+        precision, recall, f1 = class_scores(self.truth, self.decided)
+        columns = {"precision": precision, "recall": recall, "f1": f1, "clips": self.truth.sum(0)}
+        return pd.DataFrame({"label": self.clips.labels, **columns})
+
+    @cached_property
+    def confusion(self) -> np.ndarray:
+        """Clips by true and predicted class. Multi-label: hits, and off the diagonal one missed, another claimed."""
+        hits = (self.truth & self.decided).sum(0)
+        missed, claimed = self.truth & ~self.decided, self.decided & ~self.truth
+        return np.diag(hits) + (missed.T.astype(np.float32) @ claimed.astype(np.float32)).astype(int)
+
+    def confused_pairs(self, most: int = 10) -> list[tuple[str, str, int]]:
+        """The commonest mistakes: true class, predicted class, clips."""
+        mistakes = self.confusion - np.diag(np.diag(self.confusion))
+        worst = zip(*np.unravel_index(np.argsort(-mistakes, axis=None, kind="stable")[:most], mistakes.shape))
+        labels = self.clips.labels
+        return [(labels[true], labels[said], int(mistakes[true, said])) for true, said in worst if mistakes[true, said]]
+
+    def worst_mistakes(self) -> np.ndarray:
+        """The places of the wrong clips, most confidently wrong first."""
+        if self.clips.multi_label:
+            badness = (np.abs(self.scores - self.truth) * (self.truth != self.decided)).max(1)
+        else:
+            badness = self.scores.max(1) - self.scores[self.truth]
+        order = np.argsort(-badness, kind="stable")
+        return order[~self.correct[order]]
+
+    def predictions(self) -> pd.DataFrame:
+        """A row a clip: where it is, its label, the prediction, and a column of scores a class."""
+        table, labels = self.clips.table.reset_index(drop=True), np.array(self.clips.labels, object)
+        named = {
+            column: [";".join(labels[row]) for row in flags]
+            for column, flags in (("label", self.truth), ("prediction", self.decided))
+        }
+        described = table[[name for name in ("file", "start", "end", "fold") if name in table]]
+        scores = pd.DataFrame(self.scores, columns=[f"score_{label}" for label in labels])
+        return pd.concat([described.assign(**named, correct=self.correct), scores], axis=1)

@@ -1,0 +1,87 @@
+"""Scoring a saved model on new data."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..console import progress
+from ..data.clips import Clips
+from ..data.featurize import with_features
+from ..data.opening import in_model_order, open_clips
+from ..data.options import DataOptions
+from ..data.sources import Source, source_name
+from ..data.splits import in_folds
+from ..data.synthetic import SYNTHETIC
+from ..files import refuse_overwrite, staged
+from ..inference.classifier import SoundClassifier
+from ..options import option
+from .report import RESULT_FILES, write_results
+from .results import Results
+
+SPLIT_FILE = "split.csv"
+
+
+@dataclass
+class EvaluationOptions(DataOptions):
+    test_fold: str | None = option(None, "Score only this fold; by default the dataset's test split, or all of it.")
+    overwrite_output_dir: bool = option(False, "Replace earlier results in the output folder.")
+
+
+def evaluate_model(
+    model: str | os.PathLike, dataset: Source, output_dir: str | os.PathLike | None = None, **options: Any
+) -> dict[str, Any]:
+    """Return a model's metrics on `dataset`, matching labels by name, and write its report to `output_dir`."""
+    settings = EvaluationOptions(**options)
+    if output_dir is not None and not settings.overwrite_output_dir:
+        refuse_overwrite(Path(output_dir), RESULT_FILES)
+    classifier = SoundClassifier.from_pretrained(model)
+    if settings.multi_label is None and classifier.multi_label:
+        settings.multi_label = True
+    clips, description = _test_part(open_clips(dataset, settings), settings)
+    clips = in_model_order(clips, classifier.labels, multi_label=classifier.multi_label)
+    clips = with_features(clips, classifier.feature_extractor, settings)
+    facts = {
+        "dataset": source_name(dataset),
+        "split": description,
+        "synthetic": dataset == SYNTHETIC,
+        "n_skipped": len(clips.skipped),
+        "test_sharing_source": _seen_in_training(clips, Path(model) / SPLIT_FILE),
+    }
+    frequencies = classifier.settings.get("class_frequencies")
+    results = Results(clips, score_clips(classifier, clips), classifier.thresholds, frequencies, facts)
+    if output_dir is not None:
+        title = f"{Path(model).resolve().name} on {facts['dataset']}"
+        with staged(Path(output_dir), last="metrics.json", replaces=RESULT_FILES) as stage:
+            write_results(stage, results, classifier.feature_extractor, title=title)
+    return results.metrics
+
+
+def score_clips(classifier: SoundClassifier, clips: Clips) -> np.ndarray:
+    scores = []
+    with progress("Scoring", len(clips)) as bar:
+        for start in range(0, len(clips), 32):
+            scores.append(classifier.score_frames(*clips.frames(range(start, min(start + 32, len(clips))))))
+            bar.update(len(scores[-1]))
+    return np.concatenate(scores)
+
+
+def _test_part(clips: Clips, options: EvaluationOptions) -> tuple[Clips, str]:
+    if options.test_fold is not None:
+        mask, description = in_folds(clips, options.test_fold, flag="test_fold"), f"fold {options.test_fold}"
+    elif "split" in clips.table and (mask := (clips.table["split"] == "test").to_numpy()).any():
+        description = "the dataset's own test split"
+    else:
+        return clips, "the whole dataset"
+    return clips.select(np.flatnonzero(mask)), description
+
+
+def _seen_in_training(clips: Clips, split_file: Path) -> int | None:
+    """Clips whose exact audio the model trained on; None if it came without its list."""
+    if not split_file.is_file():
+        return None
+    split = pd.read_csv(split_file, dtype=str)
+    return int(clips.table["digest"].isin(split["digest"][split["split"] != "test"]).sum())

@@ -1,0 +1,231 @@
+"""The feature extractor. This file is copied into checkpoints with its imports."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+import torchaudio.functional as audio_functional
+from torch import Tensor
+from transformers import BatchFeature, FeatureExtractionMixin
+
+from ..audio.samples import decoded_part, is_batch, resample
+from .spectra import (
+    SILENCE_DB,
+    band_centres,
+    band_power,
+    constant_q_power,
+    filter_bank,
+    taper,
+    to_decibels,
+    trim_padding,
+)
+from .windowing import first_rows, loudness, pool_windows, window_grid
+
+CHANNELS = ("repeat", "deltas", "windows")
+REPRESENTATIONS = ("log-mel", "mel", "linear", "mfcc", "cqt")
+DYNAMIC_RANGE_DB = 80.0
+
+
+class SpectrogramFeatureExtractor(FeatureExtractionMixin):
+    """Turns audio into `pixel_values` of shape (windows, channels, bands, frames), lowest band first.
+
+    It works in two halves. `spectrogram` is the costly one, and its result is what gets cached. `cut` and
+    `to_model_input` run on a batch, on any device.
+
+    Args:
+        sampling_rate: Audio is resampled to this rate, in hertz.
+        num_frames: Width of the model's window. Shorter clips are looped; longer ones give several windows.
+        hop_length: Samples between frames.
+        win_length: Samples that a frame analyses.
+        n_fft: Length that a frame is zero-padded to.
+        n_mels: Frequency bands.
+        f_min: Lower edge of the bands, in hertz.
+        f_max: Upper edge of the bands, in hertz; by default half the rate.
+        representation: "log-mel"; "mel" (power); "linear" (decibels in equal bands); "mfcc"; "cqt".
+        n_mfcc: Coefficients that "mfcc" keeps; by default `n_mels`.
+        channels: "repeat"; "deltas" (first and second time differences); "windows" (half, once and twice
+            `win_length`).
+        num_channels: How many of the three channels the model takes.
+        trim_silence: Drop digital silence from both ends, so that padding changes no score.
+        floor_db: Anything quieter counts as silence. Set by `fit_statistics`, as are `mean` and `std`.
+        mean: Subtracted from the image: (channels, 1), or (channels, coefficients) for "mfcc".
+        std: Divides the image; shaped like `mean`.
+    """
+
+    model_input_names = ["pixel_values"]
+
+    def __init__(
+        self,
+        sampling_rate: int = 16_000,
+        num_frames: int = 256,
+        hop_length: int = 320,
+        win_length: int = 640,
+        n_fft: int = 1024,
+        n_mels: int = 128,
+        f_min: float = 20.0,
+        f_max: float | None = None,
+        representation: str = "log-mel",
+        n_mfcc: int | None = None,
+        channels: str = "repeat",
+        num_channels: int = 3,
+        trim_silence: bool = True,
+        floor_db: float = -100.0,
+        mean: list[list[float]] | None = None,
+        std: list[list[float]] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.sampling_rate, self.num_frames = sampling_rate, num_frames
+        self.hop_length, self.win_length, self.n_fft = hop_length, win_length, n_fft
+        self.n_mels, self.f_min, self.f_max = n_mels, f_min, f_max or sampling_rate / 2
+        self.representation, self.n_mfcc = representation, n_mfcc
+        self.channels, self.num_channels = channels, num_channels
+        self.trim_silence, self.floor_db, self.mean, self.std = trim_silence, floor_db, mean, std
+        if channels not in CHANNELS or representation not in REPRESENTATIONS:
+            raise ValueError(f"channels must be one of {CHANNELS}, and representation one of {REPRESENTATIONS}.")
+        if not 0 <= f_min < self.f_max <= sampling_rate / 2:
+            raise ValueError(
+                f"Expected 0 <= f_min < f_max <= half the sampling_rate, got f_min {f_min:g}, "
+                f"f_max {self.f_max:g} and sampling_rate {sampling_rate}."
+            )
+        if min(num_frames, hop_length, n_mels, win_length // 4) < 1 or max(self.win_lengths) > n_fft:
+            raise ValueError(f"Sizes must be positive, and n_fft at least {max(self.win_lengths)}.")
+
+    @property
+    def win_lengths(self) -> list[int]:
+        """The analysis length of each cached plane."""
+        if self.channels == "windows":
+            return [self.win_length // 2, self.win_length, self.win_length * 2]
+        return [self.win_length]
+
+    @property
+    def frequency_scale(self) -> str:
+        return self.representation if self.representation in ("linear", "cqt") else "mel"
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """The centre of each band, in hertz."""
+        return band_centres(self.frequency_scale, bands=self.n_mels, f_min=self.f_min, f_max=self.f_max)
+
+    @property
+    def filters(self) -> Tensor:
+        edges = {"f_min": self.f_min, "f_max": self.f_max}
+        return filter_bank(self.frequency_scale, rate=self.sampling_rate, n_fft=self.n_fft, bands=self.n_mels, **edges)
+
+    @property
+    def frame_seconds(self) -> float:
+        return self.hop_length / self.sampling_rate
+
+    @property
+    def window_seconds(self) -> float:
+        return self.num_frames * self.frame_seconds
+
+    @property
+    def image_size(self) -> tuple[int, int]:
+        return self.n_mfcc or self.n_mels, self.num_frames
+
+    def __call__(self, audio: Any, sampling_rate: int | None = None, return_tensors: str | None = "pt") -> BatchFeature:
+        """`pixel_values` for a clip (an array or tensor, mono or not, or a dict with "array") or a list of clips.
+
+        A clip longer than the window gives several rows. When that happens in a batch, `clip_index` names each
+        row's clip. `clip_logits` turns the rows into one score a clip.
+        """
+        clips = audio if is_batch(audio) else [audio]
+        frames, lengths = self.pack([self.spectrogram(clip, sampling_rate) for clip in clips])
+        clip, starts = window_grid(lengths, self.num_frames)
+        rows = {self.model_input_names[0]: self.to_model_input(self.cut(frames, lengths, starts, clip))}
+        if len(clip) > len(clips) > 1:
+            rows["clip_index"] = clip
+        return BatchFeature(rows if return_tensors == "pt" else {name: row.numpy() for name, row in rows.items()})
+
+    def spectrogram(self, audio: Any, sampling_rate: int | None = None) -> Tensor:
+        """A whole clip in half-precision decibels: (frames, planes, bands)."""
+        samples, rate = decoded_part(audio, self.sampling_rate if sampling_rate is None else sampling_rate)
+        if self.trim_silence:
+            samples = trim_padding(samples, margin=round(4 * self.frame_seconds * rate))
+        # The clip keeps the power of wild float samples within float32.
+        return self.transform(resample(samples.clip(-1e12, 1e12), rate, self.sampling_rate)).half()
+
+    def transform(self, samples: np.ndarray) -> Tensor:
+        """Decibels of mono samples at the extractor's rate; frame i is centred on sample i * hop_length."""
+        if self.representation == "cqt":
+            rates = {"rate": self.sampling_rate, "hop_length": self.hop_length}
+            power = constant_q_power(samples, centres=self.frequencies, **rates)
+            return to_decibels(power)[:, None].expand(-1, len(self.win_lengths), -1)
+        padded = torch.from_numpy(np.pad(samples, self.n_fft // 2))
+        shared = {"hop_length": self.hop_length, "filters": self.filters}
+        planes = [band_power(padded, window=taper(size, n_fft=self.n_fft), **shared) for size in self.win_lengths]
+        return to_decibels(torch.stack(planes, dim=1))
+
+    @staticmethod
+    def pack(spectrograms: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Spectrograms as a batch: all their frames, and each one's length."""
+        return torch.cat(spectrograms), torch.tensor([len(frames) for frames in spectrograms])
+
+    def cut(self, frames: Tensor, lengths: Tensor, starts: Tensor, clip: Tensor | None = None) -> Tensor:
+        """The windows that begin at `starts`, one a clip or in the clips `clip`: (windows, planes, bands, frames)."""
+        steps = torch.arange(self.num_frames, device=frames.device)
+        return self.gather(frames, lengths, starts[:, None] + steps, clip)
+
+    def gather(self, frames: Tensor, lengths: Tensor, positions: Tensor, clip: Tensor | None = None) -> Tensor:
+        """The frames at `positions`, (windows, width). Clips loop, so a model never sees padding."""
+        first = first_rows(lengths)
+        if clip is not None:
+            first, lengths = first[clip], lengths[clip]
+        rows = first[:, None] + positions % lengths[:, None]
+        return frames.index_select(0, rows.flatten()).unflatten(0, rows.shape).float().permute(0, 2, 3, 1)
+
+    def to_model_input(self, windows: Tensor) -> Tensor:
+        """Windows of decibels as the normalised image that the model takes."""
+        with torch.autocast(windows.device.type, enabled=False):
+            image = self._image(windows)
+            if self.mean is None or self.std is None:
+                image = (image + 60) / 20
+            else:
+                image = (image - image.new_tensor(self.mean)[..., None]) / image.new_tensor(self.std)[..., None]
+        return image[:, : self.num_channels].expand(-1, self.num_channels, -1, -1).contiguous()
+
+    def _image(self, windows: Tensor) -> Tensor:
+        image = windows.clamp(min=self.floor_db)
+        if self.representation == "mel":
+            image = 10 ** ((image - self.floor_db - DYNAMIC_RANGE_DB).clamp(max=40) / 10)
+        elif self.representation == "mfcc":
+            image = audio_functional.create_dct(self.image_size[0], self.n_mels, "ortho").to(image).T @ image
+        if self.channels == "deltas":
+            delta = audio_functional.compute_deltas(image)
+            image = torch.cat([image, delta, audio_functional.compute_deltas(delta)], dim=1)
+        return image
+
+    def fit_statistics(self, spectrograms: Iterable[Tensor]) -> None:
+        """Set the floor, mean and spread from training clips, each of which counts equally."""
+        windows = torch.cat([self.loudest_window(frames) for frames in spectrograms])
+        typical_peak = float(windows.flatten(1).amax(1).median())
+        self.floor_db = round(max(typical_peak - DYNAMIC_RANGE_DB, SILENCE_DB + 15), 2)
+        axes = (0, 3) if self.representation == "mfcc" else (0, 2, 3)
+        std, mean = torch.std_mean(self._image(windows), dim=axes, keepdim=True)
+        self.mean, self.std = mean[0, ..., 0].tolist(), std[0, ..., 0].clamp(min=1e-3).tolist()
+
+    def loudest_start(self, frames: Tensor) -> int:
+        """The first frame of a clip's loudest window."""
+        if len(frames) <= self.num_frames:
+            return 0
+        energy = torch.nn.functional.pad(loudness(frames.float()).double().square().cumsum(0), (1, 0))
+        return int((energy[self.num_frames :] - energy[: -self.num_frames]).argmax())
+
+    def loudest_window(self, frames: Tensor) -> Tensor:
+        """A clip's loudest window, in decibels: (1, planes, bands, frames)."""
+        return self.cut(frames, torch.tensor([len(frames)]), torch.tensor([self.loudest_start(frames)]))
+
+    def clip_logits(
+        self, forward: Callable[[Tensor], Tensor], frames: Tensor, lengths: Tensor, *, multi_label: bool = False
+    ) -> Tensor:
+        """Score whole clips: `forward` maps model input to a row a window, and the result has a row a clip."""
+        clip, starts = window_grid(lengths, self.num_frames)
+        logits, weights = [], []
+        size = 8 if frames.is_cpu else 128
+        for some_clips, some_starts in zip(clip.split(size), starts.split(size)):
+            windows = self.cut(frames, lengths, some_starts, some_clips)
+            logits.append(forward(self.to_model_input(windows)).float())
+            weights.append(loudness(windows))
+        return pool_windows(torch.cat(logits), torch.cat(weights), clip, clips=len(lengths), multi_label=multi_label)

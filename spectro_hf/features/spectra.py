@@ -1,0 +1,94 @@
+"""Signal transforms as plain functions. This file is copied into checkpoints."""
+
+import warnings
+from functools import lru_cache
+
+import numpy as np
+import torch
+import torchaudio.functional as audio_functional
+from torch import Tensor
+
+SILENCE_DB = -140.0
+SILENCE_POWER = 10 ** (SILENCE_DB / 10)
+
+
+def trim_padding(samples: np.ndarray, *, margin: int) -> np.ndarray:
+    """Drop both ends while they are 80 dB below the peak, but for `margin` samples that keep a click a click."""
+    level = np.abs(samples)
+    sounding = level > level.max() * 1e-4
+    first, last = int(sounding.argmax()), len(samples) - int(sounding[::-1].argmax())
+    return samples[max(first - margin, 0) : last + margin]
+
+
+@lru_cache(maxsize=32)
+def filter_bank(scale: str, *, rate: int, n_fft: int, bands: int, f_min: float, f_max: float) -> Tensor:
+    """Triangular filters on the HTK mel or a linear scale, (n_fft // 2 + 1, bands), each summing to one."""
+    make = audio_functional.linear_fbanks if scale == "linear" else audio_functional.melscale_fbanks
+    with warnings.catch_warnings(action="ignore"), torch.inference_mode(False):
+        filters = make(n_fft // 2 + 1, f_min, f_max, bands, rate)
+        return filters / filters.sum(0).clamp(min=1e-9)
+
+
+@lru_cache(maxsize=32)
+def taper(win_length: int, *, n_fft: int) -> Tensor:
+    """A Hann window centred in `n_fft` samples. It sums to one, so a tone's level does not depend on its length."""
+    with torch.inference_mode(False):
+        window = torch.hann_window(win_length)
+        before = (n_fft - win_length) // 2
+        return torch.nn.functional.pad(window / window.sum(), (before, n_fft - win_length - before))
+
+
+@lru_cache(maxsize=32)
+def _diagonal_blocks(filters: Tensor) -> list[tuple[slice, Tensor]]:
+    """Four groups of bands, each with only the bins that it covers. The rest of a filter bank is zeros."""
+    with torch.inference_mode(False):
+        groups = filters.chunk(4, dim=1)
+        covered = [group.any(1).nonzero().flatten().tolist() or [0] for group in groups]
+        return [
+            (slice(bins[0], bins[-1] + 1), group[bins[0] : bins[-1] + 1].clone())
+            for bins, group in zip(covered, groups)
+        ]
+
+
+def band_power(samples: Tensor, *, window: Tensor, hop_length: int, filters: Tensor) -> Tensor:
+    """Power in each band of each whole frame of `samples`: (frames, bands)."""
+    powers = []
+    # Pieces stay in the CPU's cache, and keep an hour of audio from needing gigabytes.
+    for frames in samples.unfold(0, len(window), hop_length).split(2**18 // len(window) + 1):
+        spectrum = torch.fft.rfft(frames * window)
+        power = torch.addcmul(spectrum.real.square(), spectrum.imag, spectrum.imag)
+        powers.append(torch.cat([power[:, bins] @ block for bins, block in _diagonal_blocks(filters)], dim=1))
+    return torch.cat(powers)
+
+
+def to_decibels(power: Tensor) -> Tensor:
+    return 10 * torch.log10(power + SILENCE_POWER)
+
+
+def band_centres(scale: str, *, bands: int, f_min: float, f_max: float) -> np.ndarray:
+    """The centre of each band, in hertz."""
+    if scale == "cqt":
+        return np.geomspace(f_min, f_max, bands, endpoint=False)
+    if scale == "linear":
+        return np.linspace(f_min, f_max, bands + 2)[1:-1]
+    return np.geomspace(f_min + 700, f_max + 700, bands + 2)[1:-1] - 700
+
+
+def constant_q_power(samples: np.ndarray, *, rate: int, hop_length: int, centres: np.ndarray) -> Tensor:
+    """Constant-Q power, (frames, bands), scaled like `band_power`."""
+    try:
+        import librosa
+    except ImportError as error:
+        raise ValueError("The constant-Q representation needs librosa, from the `baselines` extra.") from error
+    with warnings.catch_warnings(action="ignore"):  # It warns of every clip shorter than its lowest filter.
+        spectrum = librosa.cqt(
+            np.pad(samples, (0, max(8 * hop_length - len(samples), 0))),
+            sr=rate,
+            hop_length=hop_length,
+            fmin=centres[0],
+            n_bins=len(centres),
+            bins_per_octave=round(1 / np.log2(centres[1] / centres[0])),
+        )
+    lengths, _ = librosa.filters.wavelet_lengths(freqs=centres, sr=rate)
+    power = (np.abs(spectrum) ** 2 / lengths[:, None]).T[: 1 + len(samples) // hop_length]
+    return torch.from_numpy(power.astype(np.float32))

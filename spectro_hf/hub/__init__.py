@@ -1,0 +1,1 @@
+"""Checkpoint contents, the model card and the Hub."""

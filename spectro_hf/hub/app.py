@@ -1,0 +1,80 @@
+"""A page to try a model on, and the same page written out as a Space."""
+
+import io
+import os
+import shutil
+from importlib.metadata import requires
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import SpaceCard, SpaceCardData
+from PIL import Image
+
+from ..audio.decoding import AudioError, read_audio
+from ..errors import require
+from ..evaluation.pictures import clip_figure
+from ..evaluation.plots import encode
+from ..files import refuse_overwrite
+from ..inference.classifier import SoundClassifier
+from .checkpoint import MODEL_FILES
+
+LARGEST_UPLOAD = "500mb"
+SPACE_FILES = ("README.md", "app.py", "requirements.txt", "spectro_hf", "model")
+
+
+def build_app(model: str | os.PathLike) -> Any:
+    """A Gradio page that scores an uploaded or recorded sound."""
+    gradio = require("gradio", extra="app")
+    classifier = SoundClassifier.from_pretrained(model)
+
+    def classify(path: str | None) -> tuple[Any, Any]:
+        if path is None:
+            return None, None
+        try:
+            samples, rate = read_audio(path)
+        except AudioError as error:
+            raise gradio.Error(f"This file cannot be used: {error}.", print_exception=False) from error
+        scores = classifier.predict(samples, rate)["scores"]
+        picture = encode(clip_figure(samples, rate, classifier.feature_extractor, size=(8, 3)))
+        return scores, Image.open(io.BytesIO(picture))
+
+    with gradio.Blocks(title="Sound classifier", analytics_enabled=False, delete_cache=(600, 3600)) as app:
+        gradio.Markdown("# Sound classifier\nUpload or record a sound to see what the model makes of it.")
+        with gradio.Row():
+            with gradio.Column(scale=3):
+                sound = gradio.Audio(sources=["upload", "microphone"], type="filepath", label="Sound")
+                picture = gradio.Image(label="Spectrogram", format="png", interactive=False)
+            scores = gradio.Label(label="Scores", num_top_classes=10, show_heading=not classifier.multi_label, scale=2)
+        sound.change(classify, sound, [scores, picture])
+    return app
+
+
+def serve(model: str | os.PathLike, *, host: str = "127.0.0.1", port: int | None = None) -> None:
+    build_app(model).launch(server_name=host, server_port=port, share=False, max_file_size=LARGEST_UPLOAD)
+
+
+def write_space(model: str | os.PathLike, folder: Path) -> None:
+    """A folder to upload as a Gradio Space. It carries the library, and the model unless that is on the Hub."""
+    gradio = require("gradio", extra="app")
+    SoundClassifier.from_pretrained(model)
+    refuse_overwrite(folder, SPACE_FILES, way_out="Choose another --space folder.")
+    shutil.copytree(Path(__file__).parents[1], folder / "spectro_hf", ignore=shutil.ignore_patterns("__pycache__"))
+    location = repr(str(model))
+    if os.path.isdir(model):
+        (folder / "model").mkdir()
+        for name in set(MODEL_FILES) & set(os.listdir(model)):
+            shutil.copyfile(Path(model, name), folder / "model" / name)
+        location = 'Path(__file__).with_name("model")'
+    script = "from pathlib import Path\n\nfrom spectro_hf.hub.app import build_app\n\n"
+    script += f'build_app({location}).launch(max_file_size="{LARGEST_UPLOAD}")\n'
+    (folder / "app.py").write_text(script, encoding="utf-8")
+    needed = [line for line in requires("spectro-hf") or [] if "extra ==" not in line]
+    (folder / "requirements.txt").write_text("\n".join(needed) + "\n", encoding="utf-8")
+    data = SpaceCardData(
+        title="Sound classifier",
+        sdk="gradio",
+        sdk_version=gradio.__version__,
+        python_version="3.12",
+        app_file="app.py",
+    )
+    SpaceCard(f"---\n{data.to_yaml()}\n---\n\nUpload or record a sound to classify it.\n").save(folder / "README.md")

@@ -1,0 +1,121 @@
+"""The model card, rendered from model_cards/template.md."""
+
+import json
+import re
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import EvalResult, ModelCard, ModelCardData
+from transformers import PreTrainedModel
+
+from ..data.splits import Split
+from ..evaluation.metrics import METRIC_TITLES
+from ..evaluation.plots import confusion_figure, encode
+from ..evaluation.report import cautions
+from ..evaluation.results import Results
+from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
+from ..features.settings import describe
+from ..models.loading import AST_TYPE
+from .checkpoint import requirements
+
+CARD_FILES = ("README.md", "confusion_matrix.png")
+WEAK_F1, RARE_CLIPS = 0.7, 10
+
+
+def write_card(
+    folder: Path,
+    *,
+    model_id: str,
+    model: PreTrainedModel,
+    extractor: SpectrogramFeatureExtractor,
+    split: Split,
+    results: Results,
+    settings: dict[str, Any],
+    dataset_id: str | None,
+    license: str | None,
+) -> None:
+    """Write the `CARD_FILES`."""
+    metrics = results.metrics
+    scored = [key for key in METRIC_TITLES if key in metrics]
+    evaluated = [
+        EvalResult(
+            task_type="audio-classification",
+            dataset_type=dataset_id or re.sub(r"[^\w.-]+", "-", metrics["dataset"]),
+            dataset_name=metrics["dataset"],
+            dataset_split="test",
+            metric_type=key,
+            metric_name=METRIC_TITLES[key],
+            metric_value=round(metrics[key], 4),
+        )
+        for key in scored
+    ]
+    data = ModelCardData(
+        library_name="transformers",
+        pipeline_tag="audio-classification",
+        base_model=metrics.get("base_model"),
+        datasets=dataset_id and [dataset_id],
+        license=license,
+        tags=["audio", "spectrogram", "spectro-hf"],
+        model_name=model_id.rpartition("/")[2],
+        eval_results=evaluated or None,
+    )
+    classes = results.per_class if scored else None
+    card = ModelCard.from_template(
+        data,
+        template_str=files("spectro_hf.model_cards").joinpath("template.md").read_text(encoding="utf-8"),
+        text=markdown_text,
+        name=model_id.rpartition("/")[2],
+        model_line=_model_line(model_id),
+        metrics=metrics,
+        scored={key: METRIC_TITLES[key] for key in scored},
+        labels=split.train.labels,
+        training_counts=split.train.class_counts,
+        thresholds=results.thresholds,
+        classes=classes.to_dict("records") if classes is not None else [],
+        pairs=results.confused_pairs(5),
+        architecture=type(model).__name__,
+        is_stock=model.config.model_type == AST_TYPE,
+        requirements=requirements(model, extractor),
+        extractor=extractor,
+        features=describe(extractor),
+        settings=settings,
+        limits=_limits(split, results, extractor),
+    )
+    card.save(folder / "README.md")
+    if scored:
+        (folder / "confusion_matrix.png").write_bytes(encode(confusion_figure(results.confusion, split.train.labels)))
+
+
+def with_model_id(card: str, model_id: str) -> str:
+    """The card with its snippets loading `model_id`."""
+    return re.sub(r'^model_id = ".*"$', lambda _: _model_line(model_id), card, flags=re.MULTILINE)
+
+
+def markdown_text(value: object) -> str:
+    """Users' text, which Markdown then shows as written: no HTML, link, table border, maths or emphasis."""
+    special = r"[&<>|`*\[\]\\$~#!{}@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
+    return re.sub(special, lambda match: f"&#{ord(match[0])};", " ".join(str(value).split()))
+
+
+def _model_line(model_id: str) -> str:
+    return f"model_id = {json.dumps(model_id, ensure_ascii=False)}"
+
+
+def _limits(split: Split, results: Results, extractor: SpectrogramFeatureExtractor) -> list[str]:
+    table, counts = results.per_class if len(results.clips) else None, split.train.class_counts
+    groups = {f"Rare classes, with under {RARE_CLIPS} training clips": counts < RARE_CLIPS}
+    if table is not None:
+        groups[f"Weak classes, with F1 under {WEAK_F1}"] = (table["f1"] < WEAK_F1) & (table["clips"] > 0)
+        groups["Classes with no test clip, and so no score"] = table["clips"] == 0
+    limits = cautions(results.metrics)
+    for heading, chosen in groups.items():
+        if names := [markdown_text(label) for label, is_chosen in zip(split.train.labels, chosen) if is_chosen]:
+            limits.append(f"{heading}: {', '.join(names)}.")
+    limits.append(f"It hears nothing below {extractor.f_min:.0f} Hz or above {extractor.f_max:.0f} Hz.")
+    if not split.train.multi_label:
+        limits.append("It always names one of its classes, even for silence or a sound that it never learnt.")
+    return [
+        *limits,
+        "Other microphones, rooms and backgrounds than those of the training data can lower its scores.",
+    ]

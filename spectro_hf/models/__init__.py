@@ -1,0 +1,1 @@
+"""Pretrained backbones fitted to spectrograms, and small models."""

@@ -1,0 +1,90 @@
+"""What training needs to know about a kind of model, and the answers for convolutional nets."""
+
+import copy
+import math
+import os
+from typing import Any
+
+import torch
+from torch import nn
+from transformers import PretrainedConfig, PreTrainedModel
+
+from ..data.clips import Clips
+from ..errors import SpectroError
+from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
+from ..features.settings import ClipSurvey, FeatureOptions, choose_extractor
+from .loading import load_model
+from .recipe import CONVOLUTIONAL, Recipe
+
+
+class Backbone:
+    """A pretrained image model that takes any image size."""
+
+    recipe: Recipe = CONVOLUTIONAL
+    patch_size = 16
+
+    def __init__(self, name: str, config: PretrainedConfig) -> None:
+        self.name, self.config = name, config
+
+    @property
+    def hub_id(self) -> str | None:
+        """The base model to credit; a local folder has no public name."""
+        return None if os.path.exists(self.name) else self.name
+
+    def choose_extractor(self, surveys: list[ClipSurvey], options: FeatureOptions) -> SpectrogramFeatureExtractor:
+        channels = getattr(self.config, "num_channels", 3)
+        return choose_extractor(surveys, options, patch_size=self.patch_size, num_channels=channels)
+
+    def build(self, extractor: SpectrogramFeatureExtractor, training: Clips, *, on_cpu: bool) -> PreTrainedModel:
+        """The model, sized to the extractor's image, with a new head that predicts the class frequencies."""
+        model = self.load(labelled(self.config, training), extractor, on_cpu=on_cpu)
+        head = self.head(model)
+        with torch.no_grad():
+            head.weight.zero_()
+            # Sigmoids that start at one half would spend the first epochs learning that labels are rare.
+            prior = torch.from_numpy((training.class_counts + 0.5) / (len(training) + 1))
+            head.bias.copy_(prior.logit() if training.multi_label else torch.zeros_like(prior))
+            try:
+                model.eval()(extractor(torch.zeros(1))[extractor.model_input_names[0]])
+            except (RuntimeError, ValueError, AssertionError) as error:
+                rows, frames = extractor.image_size
+                raise SpectroError(
+                    f"{self.name} cannot take a {rows} x {frames} image ({error}). "
+                    "Set --n_mels and --num_frames to the size that it expects."
+                ) from error
+        return model.to(memory_format=torch.channels_last)
+
+    def load(self, config: PretrainedConfig, extractor: SpectrogramFeatureExtractor, *, on_cpu: bool) -> Any:
+        return load_model(self.name, config, new_head=True)
+
+    def head(self, model: PreTrainedModel) -> nn.Linear:
+        return [module for module in model.modules() if isinstance(module, nn.Linear)][-1]
+
+    def layers(self, model: PreTrainedModel) -> list[list[Any]]:
+        """The stem and then each block, from the input up; empty for an architecture that is not known."""
+        if model.config.model_type == "resnet":
+            blocks = [block for stage in model.base_model.encoder.stages for block in stage.layers]
+            return [[model.base_model.embedder], *([block] for block in blocks)]
+        if hasattr(net := getattr(model, "timm_model", None), "layer4") and net is not None:
+            blocks = [*net.layer1, *net.layer2, *net.layer3, *net.layer4]
+            return [[net.conv1, net.bn1], *([block] for block in blocks)]
+        return []
+
+    def freeze_lowest(self, model: PreTrainedModel, share: float) -> None:
+        layers = self.layers(model)
+        for layer in layers[: math.ceil(share * len(layers))]:
+            for part in layer:
+                part.requires_grad_(False)
+
+    def tokens(self, model: PreTrainedModel) -> tuple[nn.Module, int] | None:
+        """For transformers, the module that gives the token sequence, and how many tokens precede the patches."""
+        return None
+
+
+def labelled(config: PretrainedConfig, clips: Clips) -> PretrainedConfig:
+    """A copy of `config` for the classes of `clips`."""
+    config = copy.deepcopy(config)
+    config.id2label = dict(enumerate(clips.labels))
+    config.label2id = {name: number for number, name in enumerate(clips.labels)}
+    config.problem_type = f"{'multi' if clips.multi_label else 'single'}_label_classification"
+    return config

@@ -1,0 +1,66 @@
+"""Loading `transformers` models, with one clear error for each way that it fails."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+from transformers import (
+    AutoConfig,
+    AutoModelForAudioClassification,
+    AutoModelForImageClassification,
+    PretrainedConfig,
+    PreTrainedModel,
+)
+
+from ..console import without_bars
+from ..errors import SpectroError, listing
+
+AST_TYPE = "audio-spectrogram-transformer"
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Without the table of replaced head weights, which reads like a fault. `load_model` checks what matters."""
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        with without_bars(transformers):
+            yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
+def load_config(name: str, **hub_options: Any) -> PretrainedConfig:
+    if os.path.exists(name) and not Path(name, "config.json").is_file():
+        raise SpectroError(f"{name} is not a model: it has no config.json. Give a model's folder or its Hub id.")
+    try:
+        return AutoConfig.from_pretrained(name, trust_remote_code=False, **hub_options)
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise SpectroError(
+            f"The model {name} is neither a readable folder nor a Hub id such as microsoft/resnet-18. {reason}"
+        ) from error
+
+
+def load_model(name: str, config: PretrainedConfig, *, new_head: bool = False, **options: Any) -> PreTrainedModel:
+    """The classifier in float32, with no remote code. Unless `new_head`, every weight must be in the checkpoint."""
+    auto = AutoModelForAudioClassification if config.model_type == AST_TYPE else AutoModelForImageClassification
+    settings = {"dtype": torch.float32, "trust_remote_code": False, "ignore_mismatched_sizes": new_head}
+    try:
+        with quiet_transformers():
+            model, report = auto.from_pretrained(name, config=config, output_loading_info=True, **settings, **options)
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise SpectroError(f"Cannot load the weights of {name}: {str(error).strip().splitlines()[0]}") from error
+    except ValueError as error:
+        raise SpectroError(
+            f"{name} is a {config.model_type} model. Use an image backbone (ViT, ResNet, DINOv2, timm) or an AST."
+        ) from error
+    head = ("classifier", "head", "fc") if new_head else ()
+    if missing := [key for key in report["missing_keys"] if not set(key.split(".")[:2]) & set(head)]:
+        raise SpectroError(f"{name} lacks the weights {listing(sorted(missing), 3)}. Download or save it again.")
+    return model

@@ -1,0 +1,36 @@
+"""Training defaults for each kind of model. docs/training.md has the measurements behind them."""
+
+import math
+from dataclasses import dataclass
+
+# Fewer updates than this leave a small dataset half learnt, whatever the number of epochs.
+FEWEST_STEPS = 60
+
+
+@dataclass(frozen=True)
+class Recipe:
+    learning_rate: float
+    epochs_at_1000_clips: float
+    head_lr_multiplier: float = 1.0
+    batch_size: int = 16  # More updates in the same time; 32 scored no better on a CPU.
+    weight_decay: float = 0.05
+    patch_keep: float = 1.0
+    crop_share: float = 1.0
+    frozen_share: float = 0.0
+
+    def epochs(self, clips: int, batch_size: int) -> int:
+        """Larger datasets need fewer passes, though more steps."""
+        by_size = max(round(self.epochs_at_1000_clips * (1000 / max(clips, 300)) ** 0.2), 2)
+        return min(max(by_size, math.ceil(FEWEST_STEPS / math.ceil(clips / batch_size))), 60)
+
+
+# The lowest layers find edges, which need no tuning, and freezing them spares their backward pass.
+# Shorter crops cost less and act as augmentation; global pooling lets the net score the full width.
+CONVOLUTIONAL = Recipe(
+    learning_rate=5e-4, epochs_at_1000_clips=12, head_lr_multiplier=5, crop_share=0.625, frozen_share=0.1
+)
+# Spectrogram patches are redundant, so most can be dropped. The new head starts at zero and must catch up.
+TRANSFORMER = Recipe(
+    learning_rate=1e-4, epochs_at_1000_clips=5, head_lr_multiplier=20, patch_keep=0.4, frozen_share=0.34
+)
+HEAD_ONLY = Recipe(learning_rate=3e-3, epochs_at_1000_clips=8)

@@ -1,0 +1,1 @@
+"""Arguments, the Trainer and runs built on it."""

@@ -1,0 +1,171 @@
+"""Every setting of a run."""
+
+import copy
+import dataclasses
+import math
+import os
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Literal
+
+import torch
+from transformers import TrainingArguments
+
+from ..data.options import ClipOptions
+from ..data.splits import Split
+from ..errors import SpectroError
+from ..features.settings import FeatureOptions
+from ..models.recipe import HEAD_ONLY, Recipe
+from ..options import option
+from .augmentation import AugmentationOptions
+
+DEFAULT_MODEL = "microsoft/resnet-18"
+# With the largest class this many times the smallest, plain sampling starves the small ones.
+SKEW_TO_BALANCE = 4
+_RANGES = {
+    "learning_rate": (0, 10),
+    "num_train_epochs": (1e-9, math.inf),
+    "per_device_train_batch_size": (1, math.inf),
+    "per_device_eval_batch_size": (1, math.inf),
+    "gradient_accumulation_steps": (1, math.inf),
+    "early_stopping_patience": (1, math.inf),
+    "folds": (2, 1000),
+    "frozen_share": (0, 1),
+    **dict.fromkeys(("patch_keep", "crop_share"), (0.01, 1)),
+    **dict.fromkeys(("weight_decay", "head_lr_multiplier", "gain_db", "mixup_alpha"), (0, math.inf)),
+    **dict.fromkeys(("time_shift", "time_mask", "frequency_mask", "noise_share", "label_smoothing_factor"), (0, 1)),
+}
+
+
+@dataclass
+class SpectroTrainingArguments(AugmentationOptions, FeatureOptions, ClipOptions, TrainingArguments):
+    """`TrainingArguments` with the data, split, feature and augmentation options. Unset ones follow the model."""
+
+    dataset: str | None = option(None, "A folder, label table, Parquet, saved dataset, Hub id, or 'synthetic'.")
+    model: str = option(DEFAULT_MODEL, "A Hub id or folder of a ViT, ResNet, DINOv2, timm or AST model.")
+    architecture: Literal["ast"] | None = option(None, "Turn a ViT into a stock AST, which needs no remote code.")
+    overwrite_output_dir: bool = option(False, "Replace a finished model in the output folder.")
+    freeze_backbone: bool = option(False, "Train only the head.")
+    frozen_share: float | None = option(None, "Share of the layers, from the input up, that are not trained.")
+    head_lr_multiplier: float | None = option(None, "The new head's learning rate, as a multiple of the rest's.")
+    patch_keep: float | None = option(None, "Share of its patches that a transformer sees in training.")
+    balance_classes: bool | None = option(None, "Draw classes equally often; by default, if the data is skewed.")
+    early_stopping_patience: int | None = option(
+        None, "Stop after this many validations without a gain, and keep the best weights."
+    )
+    folds: int | None = option(None, "For cv: how many grouped folds to make; by default the dataset's own, or 5.")
+    widget_audio: list[str] | None = option(None, "Clips to publish as the model card's examples.")
+    license: str | None = option(None, "The licence that the model card states, such as cc-by-4.0.")
+
+    learning_rate: float | None = option(None, "Peak learning rate; by default, the one that suits the model.")
+    num_train_epochs: float | None = option(None, "Passes over the data; by default, set by the model and data size.")
+    per_device_train_batch_size: int | None = option(None, "Clips in a training batch on each device.")
+    weight_decay: float | None = option(None, "AdamW's weight decay; by default, the one that suits the model.")
+    bf16: bool | None = option(None, "Mixed precision in bfloat16; by default, where the hardware has it.")
+    lr_scheduler_type: str = option("cosine", "The learning-rate schedule: linear, cosine, constant and so on.")
+    warmup_steps: float = option(0.1, "Warm-up, in steps or as a share of the run.")
+    label_smoothing_factor: float = option(0.1, "Label smoothing, for single-label data.")
+    logging_steps: float = option(0.04, "How often to log, in steps or as a share of the run.")
+    logging_nan_inf_filter: bool = option(False, "Leave NaN losses out of the log, at a device sync each step.")
+    per_device_eval_batch_size: int = option(32, "Clips in an evaluation batch on each device.")
+
+    def __post_init__(self) -> None:
+        self.check_split()
+        self.check_features()
+        for name, (lowest, highest) in _RANGES.items():
+            if (value := getattr(self, name)) is not None and not lowest <= value <= highest:
+                allowed = f"from {lowest:g} to {highest:g}" if highest < math.inf else f"at least {lowest:.3g}"
+                raise SpectroError(f"--{name} must be {allowed}, got {value}.")
+        self.use_cpu = self.use_cpu or torch.accelerator.current_accelerator(check_available=True) is None
+        if self.bf16 is None:
+            self.bf16 = not self.fp16 and has_native_bf16(on_cpu=self.use_cpu)
+        self.remove_unused_columns = False  # Batches hold frames, not the model's arguments.
+        self.hub_strategy = "end"  # Intermediate checkpoints hold optimiser state, which never goes to the Hub.
+        try:
+            super().__post_init__()
+        except ValueError as error:
+            raise SpectroError(str(error)) from error
+
+    @property
+    def needs_validation(self) -> bool:
+        return bool(self.early_stopping_patience or self.load_best_model_at_end or self.eval_strategy != "no")
+
+    def changed(self, **values: Any) -> "SpectroTrainingArguments":
+        """A copy with other values. Unlike `dataclasses.replace`, it does not set up the devices again."""
+        duplicate = copy.copy(self)
+        vars(duplicate).update(values)
+        return duplicate
+
+    def given(self, model: str | os.PathLike | None, dataset: Any) -> tuple["SpectroTrainingArguments", Any]:
+        """A copy that records a model and dataset passed beside the arguments, and the dataset to use."""
+        source = self.dataset if dataset is None else dataset
+        name = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+        return self.changed(
+            model=os.path.expanduser(model or self.model),
+            dataset=self.dataset if isinstance(source, Split) else name,
+        ), source
+
+    def resolved(self, recipe: Recipe, split: Split) -> "SpectroTrainingArguments":
+        """A copy in which the recipe and the data have filled in what was left unset."""
+        recipe = HEAD_ONLY if self.freeze_backbone else recipe
+        batch_size = self.per_device_train_batch_size or recipe.batch_size
+        counts = split.train.class_counts[split.train.class_counts > 0]
+        defaults = {
+            "learning_rate": recipe.learning_rate,
+            "num_train_epochs": recipe.epochs(len(split.train), batch_size * self.world_size),
+            "per_device_train_batch_size": batch_size,
+            "weight_decay": recipe.weight_decay,
+            "head_lr_multiplier": recipe.head_lr_multiplier,
+            "frozen_share": recipe.frozen_share,
+            "patch_keep": recipe.patch_keep,
+            "crop_share": recipe.crop_share,
+            "balance_classes": bool(counts.max() >= SKEW_TO_BALANCE * counts.min()),
+            "save_total_limit": None if self.keeps_checkpoints else 2,
+        }
+        values = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        if len(split.validation) and self.eval_strategy == "no":
+            values["eval_strategy"] = type(self.eval_strategy)("epoch")
+        if self.early_stopping_patience:
+            metric = self.metric_for_best_model or "loss"
+            values |= {"load_best_model_at_end": True, "metric_for_best_model": metric}
+            values |= {"restore_callback_states_from_checkpoint": True}
+            values |= {
+                "greater_is_better": bool(self.greater_is_better),
+                "save_strategy": type(self.save_strategy)("best"),
+            }
+        return self.changed(**values)
+
+    @property
+    def keeps_checkpoints(self) -> bool:
+        """Checkpoints outlive the run only if the user asked for them."""
+        return (
+            self.save_strategy != "steps"
+            or self.save_steps != TrainingArguments.save_steps
+            or bool(self.save_total_limit)
+        )
+
+    def non_default(self) -> dict[str, Any]:
+        """The settings that differ from the defaults, as plain values. It holds no token."""
+        values = self.to_dict()
+        settings = {}
+        for entry in dataclasses.fields(self):
+            default = entry.default.value if isinstance(entry.default, Enum) else entry.default
+            if entry.init and entry.name not in _DERIVED and values[entry.name] not in (default, None, [], {}):
+                settings[entry.name] = values[entry.name]
+        return {name: value for name, value in settings.items() if value is not False or name not in _FALSE_BY_DEFAULT}
+
+
+# Set from the machine or from other settings, so that saving them would only pin a run to where it first ran.
+_DERIVED = {
+    *("accelerator_config", "dataloader_pin_memory", "disable_tqdm", "do_eval", "hub_strategy", "hub_token"),
+    *("local_rank", "remove_unused_columns", "use_cpu", "fsdp_config", "overwrite_output_dir", "save_total_limit"),
+}
+_FALSE_BY_DEFAULT = {"activation_checkpointing", "gradient_checkpointing"}
+
+
+def has_native_bf16(*, on_cpu: bool) -> bool:
+    """Emulated bfloat16 is slower than float32, so only hardware support counts."""
+    if not on_cpu:
+        return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+    abilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    return bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))

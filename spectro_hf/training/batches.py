@@ -1,0 +1,64 @@
+"""Feeding `Clips` to a DataLoader a whole batch at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset, Sampler
+
+from ..data.clips import Clips
+from ..data.streaming import ShardAudio
+
+
+class ClipBatches(Dataset):
+    def __init__(self, clips: Clips) -> None:
+        self.clips = clips
+
+    def __len__(self) -> int:
+        return len(self.clips)
+
+    def __getitem__(self, place: int) -> dict[str, Tensor]:
+        return self.__getitems__([place])
+
+    def __getitems__(self, places: list[int]) -> dict[str, Tensor]:
+        frames, lengths = self.clips.frames(places)
+        # Labels come first, as the Trainer takes the batch size from the first tensor.
+        return {"labels": torch.from_numpy(self.clips.targets[places]), "lengths": lengths, "frames": frames}
+
+
+def already_collated(batch: Any) -> Any:
+    return batch
+
+
+class EpochSampler(Sampler[int]):
+    """An order that depends only on the seed and the epoch: class-balanced, friendly to shards, or both."""
+
+    def __init__(self, clips: Clips, *, balanced: bool, seed: int) -> None:
+        self.clips, self.seed, self.epoch = clips, seed, 0
+        self.chances = None
+        if balanced:
+            rarity = 1 / np.maximum(clips.class_counts, 1)
+            weights = clips.targets @ rarity if clips.multi_label else rarity[clips.targets]
+            # Clips with no label count as one more class, but never outweigh an average clip.
+            weights[weights == 0] = min(1 / max((weights == 0).sum(), 1), weights.mean())
+            self.chances = weights / weights.sum()
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return len(self.clips)
+
+    def __iter__(self) -> Iterator[int]:
+        random, count = np.random.default_rng([self.seed, self.epoch]), len(self.clips)
+        places = np.arange(count)
+        if self.chances is not None:
+            # Evenly spaced draws give each clip its due to within one, where independent draws would skip many.
+            places = np.searchsorted(self.chances.cumsum(), (places + random.random()) / count).clip(max=count - 1)
+        if isinstance(self.clips.audio, ShardAudio):
+            keys = self.clips.audio.shuffle_keys(self.clips.table.index.to_numpy()[places], random)
+        else:
+            keys = random.random(count)
+        return iter(places[np.argsort(keys)].tolist())

@@ -1,0 +1,96 @@
+"""The splits of a cross-validation, and each one's stored outcome."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..data.clips import Clips
+from ..data.grouping import assign_folds
+from ..data.splits import Split, fold_names, in_folds
+from ..errors import SpectroError
+from ..evaluation.metrics import METRIC_TITLES
+from ..evaluation.results import Results
+from ..files import read_json, write_json
+from .arguments import SpectroTrainingArguments
+from .preparation import split_for
+
+
+def fold_splits(clips: Clips, args: SpectroTrainingArguments) -> tuple[dict[str, Split], str]:
+    """A split for each fold, and how the folds came about."""
+    if args.test_fold is not None or args.test_size is not None:
+        raise SpectroError("Cross-validation tests on every fold. Leave out --test_fold and --test_size.")
+    table = clips.table.drop(columns="split", errors="ignore")
+    if fold_names(clips) and args.folds is None and args.split == "auto":
+        origin = "the dataset's own folds"
+    else:
+        count, grouped = args.folds or 5, args.split != "random"
+        numbers = assign_folds(clips, count, grouped=grouped, salt=f"folds {args.split_seed}")
+        if len(set(numbers)) < count:
+            raise SpectroError(
+                f"The clips have only {len(set(numbers))} sources, too few for {count} folds. Lower --folds."
+            )
+        table = table.assign(fold=[str(number + 1) for number in numbers])
+        origin = "stratified folds that keep groups and identical audio together" if grouped else "random folds"
+    clips = replace(clips, table=table)
+    tested = clips
+    if args.validation_fold is not None:
+        tested = clips.select(np.flatnonzero(~in_folds(clips, args.validation_fold, flag="validation_fold")))
+    splits = {fold: split_for(clips, args.changed(test_fold=fold, split="auto")) for fold in fold_names(tested)}
+    if not splits:
+        raise SpectroError("--validation_fold leaves too few folds. Use --validation_size.")
+    return splits, f"{len(splits)}-fold cross-validation on {origin}"
+
+
+def store(path: Path, results: Results, identity: dict[str, Any]) -> None:
+    """Keep a fold's outcome exactly, so that a resumed run ends as an unbroken one would."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    np.save(path.with_suffix(".npy"), results.scores)
+    thresholds = None if results.thresholds is None else results.thresholds.tolist()
+    write_json(path, {"identity": identity, "thresholds": thresholds, "facts": results.facts})
+
+
+def stored(path: Path, split: Split, identity: dict[str, Any]) -> Results | None:
+    """A fold's outcome, if these very settings and clips produced it."""
+    if not path.is_file() or (record := read_json(path))["identity"] != identity:
+        return None
+    thresholds = record["thresholds"] and np.array(record["thresholds"])
+    frequencies = split.train.class_counts / len(split.train)
+    return Results(split.test, np.load(path.with_suffix(".npy")), thresholds, frequencies, record["facts"])
+
+
+def summarise(folds: dict[str, Results]) -> dict[str, Any]:
+    """The mean and sample standard deviation of each metric, and the folds' own figures."""
+    rows = [
+        {
+            "fold": fold,
+            **{key: value for key, value in results.metrics.items() if key not in ("per_class", "baseline")},
+        }
+        for fold, results in folds.items()
+    ]
+    table = pd.DataFrame(rows)
+    table = table[[key for key in METRIC_TITLES if key in table]]
+    return {"mean": table.mean().to_dict(), "std": table.std().fillna(0).to_dict(), "folds": rows}
+
+
+def pooled(folds: dict[str, Results], description: str) -> Results:
+    """Each clip's out-of-fold scores, as one result."""
+    parts = list(folds.values())
+    first = parts[0]
+    table = pd.concat([part.clips.table for part in parts])
+    order = np.argsort(table.index.to_numpy())
+    clips = replace(first.clips, table=table, targets=np.concatenate([part.clips.targets for part in parts]))
+    thresholds = None
+    if first.thresholds is not None:
+        thresholds = np.concatenate(
+            [np.broadcast_to(np.asarray(part.thresholds), part.scores.shape) for part in parts]
+        )[order]
+    facts = {key: first.facts[key] for key in ("model", "dataset", "synthetic", "n_skipped")}
+    facts |= {
+        "split": description,
+        "test_sharing_source": sum(part.facts["test_sharing_source"] for part in parts),
+    }
+    return Results(clips.select(order), np.concatenate([part.scores for part in parts])[order], thresholds, facts=facts)

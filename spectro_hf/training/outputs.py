@@ -1,0 +1,100 @@
+"""Everything that a finished run leaves in its output folder."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import yaml
+
+from ..data.splits import Split
+from ..data.synthetic import SYNTHETIC
+from ..evaluation.report import RESULT_FILES, write_results
+from ..evaluation.saved_model import SPLIT_FILE
+from ..files import refuse_overwrite, staged, write_csv
+from ..hub.card import CARD_FILES, write_card
+from ..hub.checkpoint import MODEL_FILES, write_model
+from ..hub.widget import add_widget
+from ..inference.classifier import SoundClassifier
+from .arguments import SpectroTrainingArguments
+
+if TYPE_CHECKING:
+    from .trainer import SpectroTrainer
+
+SETTINGS_FILE = "training_config.yaml"
+OUTPUT_FILES = (*MODEL_FILES, *CARD_FILES, *RESULT_FILES, SETTINGS_FILE, SPLIT_FILE)
+# A card shows these and no others, so that no path or token can reach it.
+PUBLIC_SETTINGS = (
+    *("num_train_epochs", "max_steps", "per_device_train_batch_size", "gradient_accumulation_steps", "optim"),
+    *("learning_rate", "head_lr_multiplier", "lr_scheduler_type", "warmup_steps", "weight_decay"),
+    *(
+        "label_smoothing_factor",
+        "freeze_backbone",
+        "frozen_share",
+        "patch_keep",
+        "crop_share",
+        "balance_classes",
+        "time_shift",
+    ),
+    *(
+        "gain_db",
+        "frequency_mask",
+        "time_mask",
+        "noise_share",
+        "mixup_alpha",
+        "bf16",
+        "fp16",
+        "seed",
+        "split_seed",
+    ),
+)
+
+
+def check_output_dir(folder: Path, *, overwrite: bool) -> None:
+    killed_while_saving = (folder / ".staging").is_dir() and not (folder / "config.json").exists()
+    refuse_overwrite(folder, () if overwrite or killed_while_saving else OUTPUT_FILES)
+
+
+def public_settings(args: SpectroTrainingArguments) -> dict[str, Any]:
+    values = args.to_dict()
+    return {name: values[name] for name in PUBLIC_SETTINGS if values[name] not in (None, -1)}
+
+
+def write_run(folder: Path, trainer: "SpectroTrainer") -> None:
+    """Write the `OUTPUT_FILES`. A model that is already there stays whole until all of them are ready."""
+    args, split, extractor, results = trainer.args, trainer.split, trainer.processing_class, trainer.results
+    name, settings = args.hub_model_id or folder.resolve().name, public_settings(args)
+    dataset_id = args.dataset if args.dataset not in (None, SYNTHETIC) and not _is_local(args.dataset) else None
+    with staged(folder, last="config.json", replaces=OUTPUT_FILES) as stage:
+        write_model(
+            stage,
+            trainer.model,
+            extractor,
+            thresholds=None if results.thresholds is None else results.thresholds.tolist(),
+            class_frequencies=(split.train.class_counts / len(split.train)).round(6).tolist(),
+        )
+        title = f"{name}: {results.metrics['model']} on {results.metrics['dataset']}"
+        write_results(stage, results, extractor, title=title, history=trainer.state.log_history, settings=settings)
+        shown = {"model": trainer.model, "extractor": extractor, "split": split, "results": results}
+        write_card(stage, model_id=name, settings=settings, dataset_id=dataset_id, license=args.license, **shown)
+        if args.widget_audio:
+            add_widget(stage, SoundClassifier.from_pretrained(stage, device="cpu"), args.widget_audio)
+        write_csv(stage / SPLIT_FILE, _split_table(split))
+        (stage / SETTINGS_FILE).write_text(_settings_yaml(args), encoding="utf-8")
+
+
+def _is_local(name: str) -> bool:
+    return os.path.exists(os.path.expanduser(name))
+
+
+def _split_table(split: Split) -> pd.DataFrame:
+    table = pd.concat([part.table.assign(split=name) for name, part in split.parts.items()])
+    return table[[name for name in ("file", "start", "end", "group", "split", "digest") if name in table]]
+
+
+def _settings_yaml(args: SpectroTrainingArguments) -> str:
+    """Enough to repeat the run with --config, even after the defaults change."""
+    settings = {"model": args.model, **args.non_default(), **public_settings(args)}
+    for name in ("output_dir", "push_to_hub", "resume_from_checkpoint"):
+        settings.pop(name, None)
+    return yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)

@@ -1,0 +1,104 @@
+"""From a source to clips with features, and from those to a split with its own statistics."""
+
+import copy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..console import say
+from ..data.clips import Clips
+from ..data.featurize import feature_extractor_of, with_features
+from ..data.fitting import fit_statistics, survey
+from ..data.opening import open_clips
+from ..data.sources import Source, source_name
+from ..data.splits import Split, make_split
+from ..data.synthetic import SYNTHETIC
+from ..errors import SpectroError, listing
+from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
+from ..features.settings import describe
+from ..models.backbone import Backbone
+from .arguments import SpectroTrainingArguments
+
+
+def open_training_clips(source: Source | None, args: SpectroTrainingArguments) -> Clips:
+    if source is None:
+        raise SpectroError("No dataset was given. Pass --dataset with a folder, a label table or a Hub id.")
+    clips = open_clips(source, args)
+    _check_classes(clips)
+    return clips
+
+
+def prepare_split(
+    source: Source | None,
+    args: SpectroTrainingArguments,
+    backbone: Backbone,
+    extractor: SpectrogramFeatureExtractor | None,
+) -> tuple[Split, SpectrogramFeatureExtractor]:
+    clips = open_training_clips(source, args)
+    # Duplicates are known only after decoding, so the settings come from the split as it stands without them.
+    training = split_for(clips, args).train
+    extractor = extractor or feature_extractor_of(source) or backbone.choose_extractor(survey(training), args)
+    return split_for(featurized(clips, extractor, args), args), extractor
+
+
+def featurized(clips: Clips, extractor: SpectrogramFeatureExtractor, args: SpectroTrainingArguments) -> Clips:
+    say(f"Features: {describe(extractor)}")
+    return with_features(clips, extractor, args)
+
+
+def split_for(clips: Clips, args: SpectroTrainingArguments) -> Split:
+    split = make_split(clips, args, needs_validation=args.needs_validation)
+    if args.needs_validation and not len(split.validation):
+        raise SpectroError(
+            "Evaluating during training needs a validation split, since the test split must pick nothing. "
+            "Pass --validation_fold or a --validation_size above 0."
+        )
+    return split
+
+
+def fitted_to(extractor: SpectrogramFeatureExtractor, split: Split) -> SpectrogramFeatureExtractor:
+    """A copy with the statistics of the training part, after saying what the split holds."""
+    _check_classes(split.train)
+    sizes = ", ".join(f"{len(part)} {name}" for name, part in split.parts.items() if len(part))
+    kind = "multi-label classes" if split.train.multi_label else "classes"
+    say(f"Clips: {sizes}, in {len(split.train.labels)} {kind}. Split: {split.description}.")
+    if untrained := [label for label, count in zip(split.train.labels, split.train.class_counts) if not count]:
+        say(f"No training clip has the label {listing(untrained)}, so the model cannot learn it.")
+    extractor = copy.deepcopy(extractor)
+    fit_statistics(extractor, split.train)
+    return extractor
+
+
+def run_facts(args: SpectroTrainingArguments, backbone: Backbone, split: Split) -> dict[str, Any]:
+    """What metrics.json says besides the scores. It names no local path, since it goes to the Hub."""
+    return {
+        "n_train": len(split.train),
+        "n_validation": len(split.validation),
+        "n_skipped": len(split.train.skipped),
+        "split": split.description,
+        "test_sharing_source": split.shared_sources(),
+        "dataset": source_name(args.dataset),
+        "synthetic": args.dataset == SYNTHETIC,
+        "model": backbone.hub_id or Path(backbone.name).name,
+        "base_model": backbone.hub_id,
+    }
+
+
+def as_one_source(dataset: Source | None, held_out: Source | None) -> Source | None:
+    """`train_dataset` and `eval_dataset`, as a dataset with its own test split."""
+    if held_out is None:
+        return dataset
+    if isinstance(dataset, str | Mapping) or isinstance(held_out, str | Mapping):
+        raise SpectroError("With eval_dataset, both it and train_dataset must be a `Dataset`.")
+    return {"train": dataset, "test": held_out}
+
+
+def _check_classes(clips: Clips) -> None:
+    present = np.array(clips.labels)[clips.class_counts > 0]
+    if len(present) < (1 if clips.multi_label else 2):
+        raise SpectroError(
+            f"Training needs clips of at least two classes, and has only: {listing(present) or 'none'}. "
+            "Check --label_column and the split."
+        )

@@ -1,0 +1,58 @@
+"""How a training process behaves: its allocator and its progress bar."""
+
+import ctypes
+import math
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from transformers import TrainerCallback, TrainerState
+
+from ..console import progress
+from ..errors import SpectroError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Keep glibc from returning each step's activations to the kernel and faulting them in again."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL("libc.so.6")
+    libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
+    libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    try:
+        yield
+    finally:
+        # Where glibc's own adaptive thresholds end up.
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**26)
+        libc.malloc_trim(0)
+
+
+class TrainingProgress(TrainerCallback):
+    """One bar on standard error, where the stock callbacks print every log entry to standard output."""
+
+    bar: Any = None
+
+    def on_train_begin(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+        hidden = args.disable_tqdm or not state.is_world_process_zero
+        self.bar = progress("Training", state.max_steps, "step", initial=state.global_step, disable=hidden)
+        self.shown: dict[str, str] = {}
+
+    def on_step_end(self, *_: Any, **__: Any) -> None:
+        self.bar.update()
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
+        if not math.isfinite(logs.get("loss", 0)):
+            raise SpectroError(f"Training diverged at step {state.global_step}. Lower --learning_rate.")
+        if self.bar is not None:
+            self.shown |= {name: f"{logs[name]:.3f}" for name in ("loss", "eval_accuracy", "eval_map") if name in logs}
+            self.bar.set_postfix(self.shown, refresh=False)
+
+    def on_train_end(self, *_: Any, **__: Any) -> None:
+        self.bar.close()
+        self.bar = None

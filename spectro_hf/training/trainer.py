@@ -1,0 +1,350 @@
+"""The Trainer."""
+
+import os
+import tempfile
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate.utils import broadcast
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+from transformers import (
+    EarlyStoppingCallback,
+    EvalPrediction,
+    PreTrainedModel,
+    PrinterCallback,
+    ProgressCallback,
+    Trainer,
+    set_seed,
+)
+
+from ..console import say
+from ..data.featurize import with_features
+from ..data.opening import in_model_order, open_clips
+from ..data.sources import Source
+from ..data.splits import Split
+from ..data.streaming import ShardAudio
+from ..errors import SpectroError
+from ..evaluation.calibration import fit_temperature, fit_thresholds
+from ..evaluation.metrics import compute_metrics
+from ..evaluation.results import Results
+from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
+from ..files import stable_hash
+from ..hub.push import check_can_push, push_model
+from ..hub.widget import check_widget_audio
+from ..inference.scores import probabilities
+from ..models.loading import quiet_transformers
+from ..models.registry import open_backbone
+from ..models.vision_transformers import drop_patches
+from .arguments import SpectroTrainingArguments
+from .augmentation import Augmenter
+from .batches import ClipBatches, EpochSampler, already_collated
+from .outputs import check_output_dir, write_run
+from .preparation import as_one_source, fitted_to, prepare_split, run_facts
+from .resuming import ResumePoints, remove_checkpoints, resumable_checkpoints, run_identity
+from .runtime import TrainingProgress, reusing_memory
+
+
+class SpectroTrainer(Trainer):
+    """Fine-tunes a backbone on labelled audio: `SpectroTrainer(model_id, args, dataset=...)`, `train`, `save_model`.
+
+    Args:
+        model: A Hub id, a folder or a loaded model; by default `args.model`. It gets a new head.
+        args: The run's settings.
+        dataset: Anything that `load_audio_dataset` or `featurize` takes or gives; by default `args.dataset`.
+            It is split as `args` says.
+        train_dataset: Another name for `dataset`.
+        eval_dataset: A test split of your own.
+        processing_class: An extractor to use in place of one chosen from the data. Its statistics are fitted anew.
+        **trainer_options: Passed to `Trainer`, such as `callbacks`.
+    """
+
+    args: SpectroTrainingArguments
+
+    def __init__(
+        self,
+        model: str | os.PathLike | PreTrainedModel | None = None,
+        args: SpectroTrainingArguments | None = None,
+        *,
+        dataset: Source | Split | None = None,
+        train_dataset: Source | None = None,
+        eval_dataset: Source | None = None,
+        processing_class: SpectrogramFeatureExtractor | None = None,
+        **trainer_options: Any,
+    ) -> None:
+        if not isinstance(args := args or SpectroTrainingArguments(), SpectroTrainingArguments):
+            raise SpectroError(
+                "SpectroTrainer takes SpectroTrainingArguments, which has every TrainingArguments field."
+            )
+        if isinstance(model, PreTrainedModel):
+            self._model_copy = tempfile.TemporaryDirectory()
+            with quiet_transformers():
+                model.save_pretrained(model := self._model_copy.name)
+        args, source = args.given(model, train_dataset if dataset is None else dataset)
+        _check_before_training(args)
+        self.backbone = open_backbone(args.model, args.architecture)
+        if isinstance(source, Split):
+            self.split, extractor = source, processing_class
+        else:
+            self.split, extractor = prepare_split(
+                as_one_source(source, eval_dataset), args, self.backbone, processing_class
+            )
+        assert extractor is not None
+        extractor = fitted_to(extractor, self.split)
+        self.multi_label = self.split.train.multi_label
+        self.thresholds = np.full(len(self.split.train.labels), 0.5) if self.multi_label else None
+        self.temperature = 1.0
+        self._keeps_checkpoints, self._saved_to = args.keeps_checkpoints, set[Path]()
+        args = args.resolved(self.backbone.recipe, self.split)
+        set_seed(args.seed)
+        super().__init__(
+            model=self.backbone.build(extractor, self.split.train, on_cpu=args.device.type == "cpu"),
+            args=args,
+            train_dataset=ClipBatches(self.split.train),
+            eval_dataset=ClipBatches(self.split.validation if len(self.split.validation) else self.split.test),
+            processing_class=extractor,
+            **{"data_collator": already_collated, "compute_metrics": self._metrics, **trainer_options},
+        )
+        self.model_accepts_loss_kwargs = False
+        self._set_up_model()
+        self._set_up_callbacks()
+
+    def _set_up_model(self) -> None:
+        args, tokens = self.args, self.backbone.tokens(self.model)
+        if args.crop_share != 1 and self.backbone.recipe.crop_share == 1:
+            raise SpectroError(f"--crop_share is for convolutional nets, and {args.model} takes one size only.")
+        self.augmenter = Augmenter(self.processing_class, args, args.device)
+        self.model.requires_grad_(not args.freeze_backbone)
+        self.backbone.freeze_lowest(self.model, args.frozen_share or 0)
+        self.backbone.head(self.model).requires_grad_(True)
+        for name, parameter in self.model.named_parameters():
+            parameter.requires_grad &= "mask_token" not in name  # Unused, which distributed training rejects.
+        if tokens and args.patch_keep != 1:
+            tokens[0].register_forward_hook(partial(_drop_in_training, keep=args.patch_keep, prefix=tokens[1]))
+
+    def _set_up_callbacks(self) -> None:
+        self._identity = run_identity(self.args, self.split)
+        self._hits = torch.zeros(2, device=self.args.device)
+        self._batches_seen = (-1, 0)
+        self.remove_callback(PrinterCallback)
+        self.remove_callback(ProgressCallback)
+        self.add_callback(TrainingProgress)
+        timed = not self._keeps_checkpoints
+        self.add_callback(ResumePoints(self._identity, self.accelerator, timed=timed))
+        if self.args.early_stopping_patience:
+            self.add_callback(EarlyStoppingCallback(self.args.early_stopping_patience))
+
+    def train(self, resume_from_checkpoint: str | bool | None = None, **options: Any) -> Any:
+        """Train, from where the same run was killed if it was, then calibrate on the validation split."""
+        folder = Path(self.args.output_dir)
+        resume = self.args.resume_from_checkpoint if resume_from_checkpoint is None else resume_from_checkpoint
+        if resume in (None, True, "true", "True"):
+            own = resumable_checkpoints(folder, self._identity, overwrite=self.args.overwrite_output_dir)
+            self.accelerator.wait_for_everyone()
+            if self.args.should_save:
+                remove_checkpoints(folder, keep=own)
+            if resume := str(own[-1]) if own else None:
+                say(f"Resuming from {resume}.")
+        elif resume and not Path(resume, "trainer_state.json").is_file():
+            raise SpectroError(f"--resume_from_checkpoint {resume} is not a checkpoint-N folder.")
+        with reusing_memory():
+            output = super().train(resume, **options)
+        self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
+        # Each process has its own batch-norm statistics, and scores must be those of the saved ones.
+        for buffer in self.model.buffers():
+            broadcast(buffer)
+        self._calibrate()
+        vars(self).pop("results", None)
+        return output
+
+    def get_train_dataloader(self) -> DataLoader:
+        clips, args = self.split.train, self.args
+        if not args.balance_classes and not isinstance(clips.audio, ShardAudio):
+            return super().get_train_dataloader()
+        seed = args.seed if args.data_seed is None else args.data_seed
+        loader = DataLoader(
+            self.train_dataset,
+            batch_size=args.train_batch_size,
+            sampler=EpochSampler(clips, balanced=bool(args.balance_classes), seed=seed),
+            collate_fn=already_collated,
+            drop_last=args.dataloader_drop_last,
+            num_workers=args.dataloader_num_workers,
+            pin_memory=args.dataloader_pin_memory,
+        )
+        return self.accelerator.prepare(loader)
+
+    def create_optimizer(self, *model: Any, **options: Any) -> torch.optim.Optimizer:
+        """The stock optimiser, with the head in groups of its own at a higher rate."""
+        is_new = self.optimizer is None
+        optimizer = super().create_optimizer(*model, **options)
+        head = {id(parameter) for parameter in self.backbone.head(self.model).parameters()}
+        for group in list(optimizer.param_groups) if is_new else []:
+            if in_head := [parameter for parameter in group["params"] if id(parameter) in head]:
+                group["params"] = [parameter for parameter in group["params"] if id(parameter) not in head]
+                optimizer.add_param_group(
+                    {**group, "params": in_head, "lr": group["lr"] * self.args.head_lr_multiplier}
+                )
+        return optimizer
+
+    def training_step(self, model: nn.Module, inputs: dict[str, Tensor], *more: Any, **options: Any) -> Tensor:
+        # Each batch has its own seed, so a resumed run draws what the killed one would have.
+        step, batch = self._batches_seen
+        self._batches_seen = (self.state.global_step, batch + 1 if step == self.state.global_step else 0)
+        torch.manual_seed(int(stable_hash(self.args.seed, self._batches_seen, self.args.process_index)[:15], 16))
+        return super().training_step(model, inputs, *more, **options)
+
+    def compute_loss(self, model: nn.Module, inputs: dict[str, Tensor], return_outputs: bool = False, **_: Any) -> Any:
+        if self.args.freeze_backbone:
+            self.model.eval()  # Batch-norm statistics are part of the backbone too.
+        image, targets = self.augmenter(inputs["frames"], inputs["lengths"], self._as_rows(inputs["labels"]))
+        outputs = model(image.contiguous(memory_format=torch.channels_last) if image.ndim == 4 else image)
+        if not self.multi_label:
+            self._hits[0] += (outputs.logits.argmax(1) == inputs["labels"]).sum()
+            self._hits[1] += len(image)
+        loss = self._loss(outputs.logits, targets)
+        return (loss, outputs) if return_outputs else loss
+
+    @torch.no_grad()
+    def prediction_step(self, model: nn.Module, inputs: dict[str, Tensor], prediction_loss_only: bool, **_: Any) -> Any:
+        """Whole clips. Outside training it is in float32, as prediction is, which takes the class's own forward."""
+        forward = self.model if self.is_in_train else partial(type(self.model).forward, self.model)
+        frames, lengths, labels = (inputs[name].to(self.args.device) for name in ("frames", "lengths", "labels"))
+        logits = self.processing_class.clip_logits(
+            lambda image: forward(image).logits, frames, lengths, multi_label=self.multi_label
+        )
+        return self._loss(logits, self._as_rows(labels)), logits, labels.long()
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader:
+        return super().get_eval_dataloader(None if eval_dataset is None else self._as_batches(eval_dataset))
+
+    def get_test_dataloader(self, test_dataset: Any) -> DataLoader:
+        return super().get_test_dataloader(self._as_batches(test_dataset))
+
+    def log(self, logs: dict[str, float], *more: Any, **options: Any) -> None:
+        if "loss" in logs and not self.multi_label:
+            logs["accuracy"] = float(self._hits[0] / self._hits[1].clamp(min=1))
+            self._hits.zero_()
+        super().log(logs, *more, **options)
+
+    @cached_property
+    def results(self) -> Results:
+        """The scores on the test split; `results.metrics` is what metrics.json holds."""
+        train, test = self.split.train, self.split.test
+        scores = probabilities(self._logits(test), multi_label=self.multi_label)
+        is_best = self.args.load_best_model_at_end and self.state.best_model_checkpoint
+        trained = next((entry for entry in reversed(self.state.log_history) if "train_runtime" in entry), {})
+        facts = {
+            **run_facts(self.args, self.backbone, self.split),
+            "weights": "the step that did best on validation" if is_best else "the last step",
+            "temperature": self.temperature,
+            "parameters": self.model.num_parameters(),
+            "train_seconds": round(trained.get("train_runtime", 0), 1),
+        }
+        return Results(test, scores, self.thresholds, train.class_counts / len(train), facts)
+
+    def save_model(self, output_dir: str | os.PathLike | None = None, _internal_call: bool = False) -> None:
+        """Write the model with its card, metrics, predictions and report, and push it if `args.push_to_hub`."""
+        if not _internal_call:
+            self._write_run(Path(output_dir or self.args.output_dir))
+            if self.args.push_to_hub:
+                self.push_to_hub()
+        elif self.args.should_save:
+            # The Trainer resumes by `load_state_dict`, which would silently skip weights saved under older names.
+            with quiet_transformers():
+                self.model.save_pretrained(output_dir, save_original_format=False)
+            self.processing_class.save_pretrained(output_dir)
+
+    def init_hf_repo(self, *_: Any, **__: Any) -> None:
+        """The repo is made by the upload, so a run that fails leaves no empty one."""
+
+    def push_to_hub(
+        self, commit_message: str | None = None, token: str | None = None, revision: str | None = None
+    ) -> str | None:
+        """Upload what `spectro-hf push` would, saving it first if need be. New repos are private by default."""
+        args, folder = self.args, Path(self.args.output_dir)
+        if folder.resolve() not in self._saved_to or "results" not in vars(self):
+            self._write_run(folder)
+        if not self.is_world_process_zero():
+            return None
+        address = push_model(
+            folder,
+            _repo_id(args),
+            private=args.hub_private_repo is not False,
+            token=token or args.hub_token,
+            revision=revision or args.hub_revision,
+            commit_message=commit_message,
+        )
+        say(f"Pushed to {address}")
+        return address
+
+    def _write_run(self, folder: Path) -> None:
+        is_own = folder.resolve() in self._saved_to
+        check_output_dir(folder, overwrite=self.args.overwrite_output_dir or is_own)
+        if not np.isfinite(self.results.scores).all():  # Every process takes part in scoring.
+            raise SpectroError("Training diverged: the model's scores are not numbers. Lower --learning_rate.")
+        self.accelerator.wait_for_everyone()
+        if self.args.should_save:
+            write_run(folder, self)
+            if not self._keeps_checkpoints:
+                remove_checkpoints(Path(self.args.output_dir), keep=[])
+        self._saved_to.add(folder.resolve())
+        self.accelerator.wait_for_everyone()
+
+    def _calibrate(self) -> None:
+        if not len(validation := self.split.validation):
+            return
+        logits = self._logits(validation)
+        if self.multi_label:
+            self.thresholds = fit_thresholds(probabilities(logits, multi_label=True), validation.targets)
+            return
+        self.temperature = fit_temperature(logits, validation.targets)
+        # Folded into the head, the temperature holds wherever the weights are loaded.
+        with torch.no_grad():
+            for parameter in self.backbone.head(self.model).parameters():
+                parameter /= self.temperature
+
+    def _logits(self, clips: Any) -> np.ndarray:
+        if not len(clips):
+            return np.zeros((0, len(clips.labels)))
+        metrics, self.compute_metrics = self.compute_metrics, None  # type: ignore[has-type]
+        try:
+            return self.predict(ClipBatches(clips)).predictions
+        finally:
+            self.compute_metrics = metrics
+
+    def _as_batches(self, source: Any) -> ClipBatches:
+        if isinstance(source, ClipBatches):
+            return source
+        clips = in_model_order(open_clips(source, self.args), self.split.train.labels, multi_label=self.multi_label)
+        return ClipBatches(with_features(clips, self.processing_class, self.args))
+
+    def _as_rows(self, labels: Tensor) -> Tensor:
+        return (labels if self.multi_label else nn.functional.one_hot(labels, len(self.split.train.labels))).float()
+
+    def _loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        if self.multi_label:
+            # Summed over classes, so that the gradient does not shrink as classes are added.
+            return nn.functional.binary_cross_entropy_with_logits(logits.float(), targets) * targets.shape[1]
+        return nn.functional.cross_entropy(logits.float(), targets, label_smoothing=self.args.label_smoothing_factor)
+
+    def _metrics(self, output: EvalPrediction) -> dict[str, float]:
+        scores = probabilities(np.nan_to_num(output.predictions), multi_label=self.multi_label)
+        return compute_metrics(scores, output.label_ids, self.thresholds)
+
+
+def _drop_in_training(module: nn.Module, _: Any, tokens: Tensor, *, keep: float, prefix: int) -> Tensor:
+    return drop_patches(tokens, keep=keep, prefix=prefix) if module.training else tokens
+
+
+def _repo_id(args: SpectroTrainingArguments) -> str:
+    return args.hub_model_id or Path(args.output_dir).resolve().name
+
+
+def _check_before_training(args: SpectroTrainingArguments) -> None:
+    check_output_dir(Path(args.output_dir), overwrite=args.overwrite_output_dir)
+    check_widget_audio(args.widget_audio or [])
+    if args.push_to_hub:
+        check_can_push(_repo_id(args), args.hub_token)
