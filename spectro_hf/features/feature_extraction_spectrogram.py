@@ -144,8 +144,9 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
         samples, rate = decoded_part(audio, self.sampling_rate if sampling_rate is None else sampling_rate)
         if self.trim_silence:
             samples = trim_padding(samples, margin=round(4 * self.frame_seconds * rate))
-        # The clip keeps the power of wild float samples within float32.
-        return self.transform(resample(samples.clip(-1e12, 1e12), rate, self.sampling_rate)).half()
+        with torch.autocast("cpu", enabled=False):
+            # Clipping keeps the power of wild float samples within float32.
+            return self.transform(resample(samples.clip(-1e12, 1e12), rate, self.sampling_rate)).half()
 
     def transform(self, samples: np.ndarray) -> Tensor:
         """Decibels of mono samples at the extractor's rate; frame i is centred on sample i * hop_length."""
@@ -161,7 +162,8 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
     @staticmethod
     def pack(spectrograms: list[Tensor]) -> tuple[Tensor, Tensor]:
         """Spectrograms as a batch: all their frames, and each one's length."""
-        return torch.cat(spectrograms), torch.tensor([len(frames) for frames in spectrograms])
+        with torch.autocast("cpu", enabled=False):
+            return torch.cat(spectrograms), torch.tensor([len(frames) for frames in spectrograms])
 
     def cut(self, frames: Tensor, lengths: Tensor, starts: Tensor, clip: Tensor | None = None) -> Tensor:
         """The windows that begin at `starts`, one a clip or in the clips `clip`: (windows, planes, bands, frames)."""

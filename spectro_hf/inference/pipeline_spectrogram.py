@@ -1,9 +1,11 @@
 """What `trust_remote_code=True` loads. This file is copied into checkpoints with its imports."""
 
 import os
+import sys
 from typing import Any
 
 import torch
+import transformers
 from transformers import Pipeline, PreTrainedModel
 
 from ..audio.loading import load_audio
@@ -38,6 +40,12 @@ class SpectrogramPipeline(Pipeline):
 
     _load_feature_extractor = True
     _load_tokenizer = _load_image_processor = _load_processor = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # `evaluate.evaluator` (0.4.6) tests every pipeline against this class, which transformers 5 no longer has.
+        for module in (transformers, getattr(sys.modules.get("evaluate.evaluator.base"), "transformers", transformers)):
+            vars(module).setdefault("TFPreTrainedModel", type("TFPreTrainedModel", (), {}))
 
     def _sanitize_parameters(self, **given: Any) -> tuple[dict, dict, dict]:
         if given.get("function_to_apply") not in (None, *FUNCTIONS):

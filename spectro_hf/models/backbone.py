@@ -84,6 +84,9 @@ class Backbone:
 def labelled(config: PretrainedConfig, clips: Clips) -> PretrainedConfig:
     """A copy of `config` for the classes of `clips`."""
     config = copy.deepcopy(config)
+    # timm configs save these in place of id2label, and the rest belongs to the model that we start from.
+    for inherited in ("label_names", "num_classes", "auto_map", "custom_pipelines", "spectro_hf"):
+        vars(config).pop(inherited, None)
     config.id2label = dict(enumerate(clips.labels))
     config.label2id = {name: number for number, name in enumerate(clips.labels)}
     config.problem_type = f"{'multi' if clips.multi_label else 'single'}_label_classification"

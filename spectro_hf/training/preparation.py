@@ -77,6 +77,7 @@ def run_facts(args: SpectroTrainingArguments, backbone: Backbone, split: Split) 
         "n_train": len(split.train),
         "n_validation": len(split.validation),
         "n_skipped": len(split.train.skipped),
+        "processes": args.world_size,
         "split": split.description,
         "test_sharing_source": split.shared_sources(),
         "dataset": source_name(args.dataset),

@@ -1,0 +1,138 @@
+"""The real huggingface_hub client against a stand-in Hub."""
+
+import io
+import json
+import shutil
+
+import huggingface_hub.constants
+import pytest
+from datasets import Audio, Dataset
+from huggingface_hub import ModelCard
+
+from spectro_hf import SpectroTrainer, SpectroTrainingArguments
+
+from .helpers import PITCHES, QUICK, read_json, run_python, run_without_library, tone, wav_bytes
+from .stand_in_hub import TOKEN, StandInHub
+
+PUBLISHED = {
+    *("README.md", "config.json", "model.safetensors", "preprocessor_config.json", "metrics.json", "handler.py"),
+    *("requirements.txt", "confusion_matrix.png", "pipeline_spectrogram.py", "feature_extraction_spectrogram.py"),
+    *("decoding.py", "loading.py", "samples.py", "spectra.py", "windowing.py"),
+}
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    with StandInHub() as server:
+        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", server.url)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr("huggingface_hub.utils._http.time.sleep", lambda _: None)
+        for name, value in {"HF_TOKEN": TOKEN, "HF_ENDPOINT": server.url, "HF_HUB_OFFLINE": "0"}.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setenv("HF_UPDATE_DOWNLOAD_COUNTS", "0")
+        yield server
+        server.shutdown()
+
+
+def test_three_ways_push_the_same_files_privately_in_one_commit(hub, backbones, tones, cli, tmp_path):
+    flags = ("--model", backbones["resnet"], "--dataset", tones, "--max_steps", 2, "--save_steps", 1, *QUICK)
+    cli("train", *flags, "--output_dir", tmp_path / "flag", "--push_to_hub", "--hub_token", TOKEN)
+    (tmp_path / "flag" / ".env").write_text("SECRET=1")
+    cli("push", tmp_path / "flag", "me/command", "--public")
+    args = SpectroTrainingArguments(str(tmp_path / "method"), max_steps=1)
+    trainer = SpectroTrainer(backbones["resnet"], args, dataset=tones)
+    trainer.train()
+    assert trainer.push_to_hub() == f"{hub.url}/me/method"
+    assert {name: repo["private"] for name, repo in hub.repos.items()} == {
+        "me/flag": True,
+        "me/command": False,
+        "me/method": True,
+    }
+    for repo in hub.repos.values():
+        assert (set(repo["files"]), repo["commits"]) == (PUBLISHED, 1)
+        for secret in (TOKEN, str(tmp_path.parent), "low/"):
+            assert not [name for name, content in repo["files"].items() if secret.encode() in content]
+    assert not [path for path in (tmp_path / "flag").glob("*.*") if TOKEN.encode() in path.read_bytes()]
+
+
+def test_a_pushed_model_loads_by_id_and_then_offline(hub, trained, tones, cli, tmp_path):
+    folder, clip = shutil.copytree(trained("vit"), tmp_path / "model"), tones / "high" / "1.wav"
+    cli("push", folder, "me/tones-1.5", "--widget_audio", clip)
+    files = hub.repos["me/tones-1.5"]["files"]
+    card = ModelCard(files["README.md"].decode())
+    (example,) = card.data["widget"]
+    assert files[example["src"]] == clip.read_bytes() and 'model_id = "me/tones-1.5"' in card.text
+    code = """
+import json
+from transformers import pipeline
+print(json.dumps(pipeline("audio-classification", model="me/tones-1.5", trust_remote_code=True)(sys.argv[1])))"""
+    for offline in "01":
+        scores = run_without_library(code, clip, env={"HF_HUB_OFFLINE": offline})
+        assert example["output"] == [
+            {"label": row["label"], "score": pytest.approx(row["score"], abs=1e-4)} for row in scores
+        ]
+
+
+@pytest.mark.parametrize(
+    ("where", "status", "advice"),
+    [
+        ("create", 401, "hf auth login"),
+        ("commit", 403, "write access"),
+        ("commit", 429, "Wait"),
+        ("blobs", 500, "later"),
+        ("preupload", 503, "later"),
+    ],
+)
+def test_a_failed_upload_keeps_the_model_and_its_retry_command_works(
+    hub, backbones, tones, cli, tmp_path, where, status, advice
+):
+    hub.failures[where] = status
+    flags = ("--model", backbones["resnet"], "--dataset", tones, "--max_steps", 1, "--output_dir", tmp_path, *QUICK)
+    error = cli("train", *flags, "--push_to_hub", "--hub_model_id", "me/m", code=2).err
+    assert advice in error and str(status) in error and TOKEN not in error
+    hub.failures.clear()
+    cli(*error.partition("To retry: spectro-hf ")[2].split())
+    assert hub.repos["me/m"]["files"]["model.safetensors"] == (tmp_path / "model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"), [(["--hub_token", "hf_x"], "401"), (["--hub_model_id", "you/m"], "under me")]
+)
+def test_a_bad_token_or_owner_is_found_before_training(hub, tones, cli, tmp_path, flags, message):
+    assert (
+        message in cli("train", "--dataset", tones, "--output_dir", tmp_path / "o", "--push_to_hub", *flags, code=2).err
+    )
+    assert not (tmp_path / "o").exists()
+
+
+def urbansound_parquet():
+    """The shape of danavery/urbansound8K: start and end are offsets in the source recording, not cuts."""
+    rows = [
+        {
+            "audio": {"bytes": wav_bytes(tone(hertz, seed=take)), "path": f"{hertz}-{take}.wav"},
+            **{"slice_file_name": f"{hertz}-{take}.wav", "fsID": hertz + take, "start": 30.0, "end": 34.0},
+            **{"salience": 1, "fold": take % 10 + 1, "classID": number, "class": label},
+        }
+        for number, (label, hertz) in enumerate(PITCHES.items())
+        for take in range(20)
+    ]
+    Dataset.from_list(rows).cast_column("audio", Audio()).to_parquet(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def test_hub_datasets_need_no_flags(hub, backbones, tones, tmp_path):
+    hub.add_repo("me/urbansound8K", {"data/train-00000-of-00001.parquet": urbansound_parquet()})
+    hub.add_repo("me/folders", {path.relative_to(tones).as_posix(): path.read_bytes() for path in tones.rglob("*.wav")})
+    code = """
+import json, sys
+from spectro_hf import inspect_dataset
+from spectro_hf.cli.main import main
+main(sys.argv[1:])
+streamed, folders = inspect_dataset("me/urbansound8K", streaming=True), inspect_dataset("me/folders")
+print(json.dumps([streamed["clips"], folders["labels"]]))"""
+    flags = ("--model", backbones["resnet"], "--dataset", "me/urbansound8K", "--output_dir", tmp_path, *QUICK)
+    done = run_python("-c", code, "train", *flags)
+    assert json.loads(done.stdout.splitlines()[-1]) == [60, dict.fromkeys(PITCHES, 12)]
+    metrics = read_json(tmp_path / "metrics.json")
+    assert (metrics["n_test"], metrics["accuracy"], set(metrics["per_class"])) == (6, 1, set(PITCHES))
+    assert "fold 10" in metrics["split"] and ModelCard.load(tmp_path / "README.md").data.datasets == ["me/urbansound8K"]

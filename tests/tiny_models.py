@@ -1,0 +1,29 @@
+"""The real architectures, tiny and randomly initialised."""
+
+import torch
+import transformers as hf
+
+_ENCODER = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.1}
+
+
+def save_all(folder):
+    torch.manual_seed(0)
+    timm_vit = {"embed_dim": 32, "depth": 2, "num_heads": 2, "img_size": 64}
+    resnet = hf.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1], layer_type="basic")
+    ast = hf.ASTConfig(**_ENCODER, intermediate_size=64, num_mel_bins=36, max_length=100)
+    models = {
+        "resnet": hf.ResNetForImageClassification(resnet),
+        "vit": hf.ViTForImageClassification(hf.ViTConfig(**_ENCODER, intermediate_size=64, image_size=64)),
+        "dinov2": hf.Dinov2Model(hf.Dinov2Config(**_ENCODER, image_size=56, patch_size=14)),
+        "timm-vit": hf.TimmWrapperForImageClassification(
+            hf.TimmWrapperConfig(architecture="vit_tiny_patch16_224", model_args=timm_vit, num_labels=5)
+        ),
+        "timm-resnet": hf.TimmWrapperForImageClassification(
+            hf.TimmWrapperConfig(architecture="test_resnet", num_labels=5)
+        ),
+        "ast": hf.ASTForAudioClassification(ast),
+    }
+    for name, model in models.items():
+        model.save_pretrained(folder / name)
+    hf.ASTFeatureExtractor(num_mel_bins=36, max_length=100).save_pretrained(folder / "ast")
+    return {name: folder / name for name in models}
