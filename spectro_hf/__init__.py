@@ -12,8 +12,10 @@ _HOMES = {
     "SpectroTrainer": "training.trainer",
     "SpectroTrainingArguments": "training.arguments",
     "SpectrogramFeatureExtractor": "features.feature_extraction_spectrogram",
+    "compare": "training.comparison",
     "cross_validate": "training.cross_validation",
     "evaluate_model": "evaluation.saved_model",
+    "export_onnx": "inference.export",
     "featurize": "data.featurize",
     "fit_feature_extractor": "data.fitting",
     "inspect_dataset": "data.inspection",
@@ -34,7 +36,9 @@ if TYPE_CHECKING:
     from .features.feature_extraction_spectrogram import SpectrogramFeatureExtractor as SpectrogramFeatureExtractor
     from .hub.push import push_model as push_model
     from .inference.classifier import SoundClassifier as SoundClassifier
+    from .inference.export import export_onnx as export_onnx
     from .training.arguments import SpectroTrainingArguments as SpectroTrainingArguments
+    from .training.comparison import compare as compare
     from .training.cross_validation import cross_validate as cross_validate
     from .training.trainer import SpectroTrainer as SpectroTrainer
 

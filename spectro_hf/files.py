@@ -28,9 +28,8 @@ def read_json(path: Path) -> Any:
 
 
 def write_json(path: Path, content: object) -> None:
-    unfinished = path.with_name(f".{path.name}.part")
-    unfinished.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-    unfinished.replace(path)
+    with new_file(path, overwrite=True) as unfinished:
+        unfinished.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def spreadsheet_text(value: Any) -> Any:
@@ -38,10 +37,28 @@ def spreadsheet_text(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
-def write_csv(path: Path, table: "pd.DataFrame") -> None:
+def csv_text(table: "pd.DataFrame", *, header: bool = True) -> str:
     text_columns = table.select_dtypes(exclude=["number", "bool"])
     safe = table.assign(**{name: table[name].map(spreadsheet_text) for name in text_columns})
-    safe.to_csv(path, index=False, float_format="%.6g", encoding="utf-8")
+    return safe.round(6).to_csv(index=False, header=header, float_format="%.12g", lineterminator="\n")
+
+
+def write_csv(path: Path, table: "pd.DataFrame") -> None:
+    path.write_text(csv_text(table), encoding="utf-8", newline="")
+
+
+@contextmanager
+def new_file(path: Path, *, overwrite: bool) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` once it is written."""
+    if path.exists() and not overwrite:
+        raise SpectroError(f"{path} exists. Choose another --output, or pass --overwrite.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f".{path.name}.part")
+    try:
+        yield unfinished
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
 
 
 def refuse_overwrite(folder: Path, names: Iterable[str], way_out: str = _OVERWRITE_ADVICE) -> None:

@@ -71,7 +71,7 @@ def test_remote_code_is_the_librarys_own(trained):
 
 def test_a_later_format_and_pickled_weights_are_refused(trained, tmp_path):
     folder = shutil.copytree(trained("resnet"), tmp_path / "model")
-    torch.save(SoundClassifier.from_pretrained(folder).model.state_dict(), folder / "pytorch_model.bin")
+    torch.save(SoundClassifier.from_pretrained(folder).torch_engine.model.state_dict(), folder / "pytorch_model.bin")
     (folder / "model.safetensors").unlink()
     with pytest.raises(SpectroError, match="safetensors"):
         SoundClassifier.from_pretrained(folder)

@@ -16,8 +16,16 @@ COMMANDS = {
     "inspect": ("data", "Show what is understood of a dataset"),
     "train": ("training", "Train a model, and write it with its metrics, report and card"),
     "cv": ("training", "Cross-validate over every fold"),
+    "compare": ("training", "Run several models on the same splits"),
     "evaluate": ("evaluation", "Score a trained model on a dataset"),
     "predict": ("prediction", "Classify audio files"),
+    "detect": ("detection", "Find timed events in long recordings"),
+    "listen": ("detection", "Recognise live sound from a microphone or standard input"),
+    "soundscape": ("evaluation", "Measure detection on held-out clips planted in a background"),
+    "embed": ("prediction", "Store a vector for each clip, or find clips like one"),
+    "explain": ("pictures", "Draw which times and frequencies drove a class"),
+    "plot": ("pictures", "Draw a clip's waveform, spectrogram and chromagram, or what a model sees"),
+    "export": ("prediction", "Export to ONNX, optionally in int8"),
     "push": ("sharing", "Upload a trained model to the Hub"),
     "app": ("sharing", "Try a model in the browser, or write it out as a Space"),
 }
@@ -26,7 +34,7 @@ _DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded|File too l
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Run a command. Exits with 2 on bad input, and with 1 if some files or the system failed."""
-    listed = "\n".join(f"  {name:10}{description}" for name, (_, description) in COMMANDS.items())
+    listed = "\n".join(f"  {name:12}{description}" for name, (_, description) in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="spectro-hf",
         usage="spectro-hf COMMAND [flags]",

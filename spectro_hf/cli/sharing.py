@@ -7,6 +7,7 @@ from ..console import say
 from ..hub.app import serve, write_space
 from ..hub.push import push_model
 from .parsing import Parser
+from .prediction import model_parser
 
 
 def push(argv: Sequence[str]) -> None:
@@ -20,8 +21,7 @@ def push(argv: Sequence[str]) -> None:
 
 
 def app(argv: Sequence[str]) -> None:
-    parser = Parser("app", "MODEL")
-    parser.add_argument("model", help="A trained model's folder or Hub id.")
+    parser = model_parser("app", "MODEL")
     parser.add_argument("--host", default="127.0.0.1", help="Address to listen on; by default this machine only.")
     parser.add_argument("--port", type=int, help="Port to listen on; by default the first free one from 7860.")
     parser.add_argument("--space", type=Path, help="Write the app to this folder as a Space, and do not serve it.")

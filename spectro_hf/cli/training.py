@@ -1,11 +1,16 @@
-"""train and cv"""
+"""train, cv and compare"""
 
+import argparse
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ..console import say
+from ..errors import listing
 from ..evaluation.metrics import METRIC_TITLES
+from ..models.classic import classic_models
+from ..training import comparison
 from ..training.arguments import SpectroTrainingArguments
 from ..training.cross_validation import cross_validate
 from ..training.trainer import SpectroTrainer
@@ -41,3 +46,21 @@ def cv(argv: Sequence[str]) -> None:
             [[name, *map(row.get, keys)] for name, row in rows.items()],
         )
     say(f"The report is {Path(args.output_dir, 'report.html')}; suspects.csv lists clips that may be mislabelled.")
+
+
+def compare(argv: Sequence[str]) -> None:
+    parser = Parser("compare", "--dataset D --output_dir O [--models A B ...]")
+    names = f"Backbone ids, and any of {', '.join(classic_models())}. By default, all of those and ResNet-18."
+    parser.add_argument("--models", nargs="+", default=argparse.SUPPRESS, help=names)
+    parser.add_options(SpectroTrainingArguments, skip=["model"])
+    flags = parser.parse_with_config(argv)
+    models, args = flags.pop("models", None), SpectroTrainingArguments(**flags)
+    table = comparison.compare(models, args)
+    failed = table["error"].notna() if "error" in table else table["model"].isna()
+    shown = ("model", "accuracy", "accuracy_std", "map", "macro_f1", "train_seconds", "clips_per_second")
+    columns = [name for name in shown if name in table]
+    print_table(columns, table.loc[~failed, columns].to_numpy().tolist())
+    say(f"The report is {Path(args.output_dir, 'report.html')}")
+    if failed.any():
+        say(f"error: {listing(table['model'][failed])} failed, as leaderboard.csv says. A rerun tries only those.")
+        sys.exit(1)

@@ -15,6 +15,7 @@ from .folders import fold_name, split_name
 from .listing import Listing
 from .local import list_named_files
 from .options import DataOptions
+from .paging import note_read
 
 
 def list_datasets(parts: Mapping[str, Dataset], options: DataOptions, *, origin: str, folder: Path) -> Listing:
@@ -58,6 +59,7 @@ def describe_rows(batch: pa.Table, column: str | None, features: Features) -> tu
     """A batch's light columns, with class numbers as names, and the paths stored with its audio."""
     light = [entry.name for entry in batch.schema if not _holds_audio(entry.type) and entry.name != "pixel_values"]
     content = batch.select(light).to_pydict()
+    note_read(batch.nbytes)
     for name, names in class_names([features]).items():
         content[name] = [_named(cell, names) for cell in content[name]]
     has_paths = column and pa.types.is_struct(kind := batch[column].type) and "path" in kind.names

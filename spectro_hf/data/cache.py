@@ -18,7 +18,9 @@ from ..audio.samples import encoded_part
 from ..console import progress, without_bars
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..files import stable_hash
-from .reading import AUDIO_COLUMNS, FACTS, Row, all_cores, examine
+from .clips import DatasetAudio
+from .paging import note_read
+from .reading import FACTS, Row, all_cores, examine
 
 USUAL_SHARD_CLIPS, MOST_SHARD_CLIPS = 200, 600
 # Applied to each batch after the cache.
@@ -29,8 +31,9 @@ def cached_spectrograms(dataset: Dataset, extractor: SpectrogramFeatureExtractor
     """For each row, its `FACTS` and its flattened half-precision spectrogram as `pixel_values`."""
     folder = Path(cache_dir or Path(datasets.config.HF_DATASETS_CACHE, "spectro_hf")).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
-    audio = dataset.with_format(None).select_columns([name for name in AUDIO_COLUMNS if name in dataset.features])
-    keys = [_clip_key(row) for row in audio.to_list()] if _holds_paths(audio) else list(map(_clip_key, audio))
+    store = DatasetAudio(dataset.with_format(None))
+    audio, everything = store.dataset, range(len(dataset))
+    keys = [_clip_key(row) for start in everything[::64] for row in store.rows(everything[start : start + 64])]
     recipe = _recipe_key(extractor)
     paths = {rows: folder / f"{stable_hash(recipe, keys[rows.start : rows.stop])}.arrow" for rows in _shards(keys)}
     done: dict[range, Dataset] = {}
@@ -42,6 +45,7 @@ def cached_spectrograms(dataset: Dataset, extractor: SpectrogramFeatureExtractor
             flat = [np.empty(0, np.float16) if frames is None else frames.numpy().ravel() for frames in spectrograms]
             offsets = np.cumsum([0, *map(len, flat)])
             bar.update(len(batch))
+            note_read(batch.nbytes)
             values = pa.LargeListArray.from_arrays(offsets, np.concatenate(flat))
             return pa.Table.from_pylist(list(facts), schema=FACTS).append_column("pixel_values", values)
 
@@ -83,10 +87,6 @@ def _shards(keys: list[str]) -> list[range]:
         if place > borders[-1] and (int(key, 16) % USUAL_SHARD_CLIPS == 0 or place - borders[-1] == MOST_SHARD_CLIPS):
             borders.append(place)
     return [range(start, stop) for start, stop in zip(borders, [*borders[1:], len(keys)])]
-
-
-def _holds_paths(audio: Dataset) -> bool:
-    return getattr(audio.features["audio"], "dtype", None) in ("string", "large_string")
 
 
 def _clip_key(row: Row) -> str:

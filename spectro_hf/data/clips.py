@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -11,6 +12,7 @@ from datasets import ClassLabel, Dataset
 
 from ..console import progress
 from ..files import stable_hash
+from .paging import note_read
 from .reading import AUDIO_COLUMNS, FACTS, Row, all_cores, examine, unreadable_among
 
 if TYPE_CHECKING:
@@ -32,7 +34,9 @@ class DatasetAudio:
         self.dataset = dataset.select_columns([name for name in AUDIO_COLUMNS if name in dataset.features])
 
     def rows(self, positions: Sequence[int]) -> list[Row]:
-        return self.dataset.with_format("arrow")[list(positions)].to_pylist()
+        block = self.dataset.with_format("arrow")[list(positions)]
+        note_read(block.nbytes)
+        return block.to_pylist()
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,12 @@ class Clips:
     def class_counts(self) -> np.ndarray:
         return self.targets.sum(0) if self.multi_label else np.bincount(self.targets, minlength=len(self.labels))
 
-    def have(self, label: int) -> np.ndarray:
+    @cached_property
+    def flags(self) -> np.ndarray:
+        """Each clip's classes, (clips, classes)."""
+        return self.targets if self.multi_label else self.targets[:, None] == np.arange(len(self.labels))
+
+    def have(self, label: int | np.integer) -> np.ndarray:
         """A mask of the clips that have a class."""
         return self.targets[:, label] if self.multi_label else self.targets == label
 

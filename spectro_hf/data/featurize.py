@@ -18,6 +18,7 @@ from .cache import cached_spectrograms
 from .clips import AudioStore, Clips, DatasetAudio
 from .fitting import choose_for, fit_statistics
 from .options import DataOptions
+from .paging import note_read
 from .reading import all_cores, read_row
 from .sources import Source, load_audio_dataset
 
@@ -109,7 +110,7 @@ def with_features(clips: Clips, extractor: SpectrogramFeatureExtractor, options:
 
 
 def as_frames(values: np.ndarray, extractor: SpectrogramFeatureExtractor) -> Tensor:
-    return torch.from_numpy(values).view(-1, len(extractor.win_lengths), extractor.n_mels)
+    return torch.from_numpy(values).view(-1, *extractor.frame_shape)
 
 
 class CachedFeatures:
@@ -118,6 +119,7 @@ class CachedFeatures:
 
     def frames(self, positions: Sequence[int]) -> tuple[Tensor, Tensor]:
         lists: pa.LargeListArray = self.column[positions]["pixel_values"].combine_chunks()
+        note_read(lists.nbytes)
         frames = as_frames(lists.flatten().to_numpy(zero_copy_only=False, writable=True), self.extractor)
         return frames, torch.from_numpy(np.diff(lists.offsets.to_numpy()) // frames[0].numel())
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..errors import SpectroError
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.settings import ClipSurvey, FeatureOptions, choose_extractor
@@ -45,6 +47,18 @@ def survey(clips: Clips) -> list[ClipSurvey]:
 
 def fit_statistics(extractor: SpectrogramFeatureExtractor, training_clips: Clips) -> None:
     extractor.fit_statistics(training_clips.sample(STATISTICS_CLIPS).spectrograms())
+
+
+def quiet_level(training_clips: Clips) -> float:
+    """The RMS level, in dBFS, that the loudest second of nine clips in ten reaches. Never as low as faint hiss."""
+
+    def level(samples: np.ndarray, rate: int) -> float:
+        return 20 * np.log10(max(second.std() for second in np.array_split(samples, len(samples) // rate or 1)) + 1e-9)
+
+    with all_cores() as parallel:
+        blocks = training_clips.sample(SURVEY_CLIPS).row_blocks(16)
+        levels = [found for rows in blocks for _, found in parallel(lambda row: examine(row, level), rows)]
+    return round(float(np.clip(np.quantile([found for found in levels if found is not None] or [0], 0.1), -45, -30)), 1)
 
 
 def _survey_row(row: Any) -> ClipSurvey | None:

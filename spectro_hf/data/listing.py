@@ -13,7 +13,7 @@ from .columns import label_columns, named, optional_column, plain_name
 from .folders import fold_name, split_name
 from .labels import read_labels
 from .options import DataOptions
-from .tables import cell_text
+from .tables import cell_text, read_seconds
 
 # Beside these columns, start and end say where a clip came from, and the clip is already cut.
 _SOURCE_ID_COLUMNS = {"fsid", "ytid", "videoid", "youtubeid"}
@@ -119,15 +119,7 @@ def _read_splits(cells: pd.Series, origin: str) -> pd.Series:
 
 
 def _read_seconds(cells: pd.Series, origin: str) -> pd.Series:
-    def seconds(row: object, text: str) -> float:
-        if not text:
-            return float("nan")
-        if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?\s*s?", text):
-            raise SpectroError(f"{origin}, row {row}: '{text}' is not a time. Write seconds (12.5) or 1:02:12.5.")
-        parts = text.rstrip("s ").replace(",", ".").split(":")
-        return sum(float(part) * 60**place for place, part in enumerate(reversed(parts)))
-
-    return pd.Series([seconds(row, text) for row, text in cells.items()], index=cells.index)
+    return pd.Series([read_seconds(text, f"{origin}, row {row}") for row, text in cells.items()], index=cells.index)
 
 
 _READERS = {

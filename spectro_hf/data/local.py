@@ -8,6 +8,7 @@ from datasets import Dataset
 
 from ..audio.formats import AUDIO_SUFFIXES, is_audio_name
 from ..errors import SpectroError, listing
+from .annotations import is_annotation_file, read_annotations
 from .audioset import CLASS_TABLE, is_segment_list, read_segments
 from .columns import named, path_column
 from .folders import class_level, describe_folders, split_name
@@ -18,6 +19,8 @@ from .tables import TABLE_SUFFIXES, cell_text, read_table
 
 
 def list_table(path: Path, options: DataOptions) -> Listing:
+    if is_annotation_file(path):
+        return _list_annotations(path.parent, [path], FileFinder(path.parent).audio_files, options)
     table = read_table(path)
     if is_segment_list(table):
         table = read_segments(table, path)
@@ -55,6 +58,8 @@ def list_folder(root: Path, files: list[Path], options: DataOptions) -> Listing:
         return list_table(tables[0], options)
     if tables:
         return _list_split_tables(root, tables, options)
+    if annotations := [path for path in files if is_annotation_file(path)]:
+        return _list_annotations(root, annotations, audio, options)
     if not audio:
         raise SpectroError(f"{root} holds no audio ({listing(AUDIO_SUFFIXES, 30)}), Parquet or label table.")
     table = describe_folders(audio, root)
@@ -62,6 +67,16 @@ def list_folder(root: Path, files: list[Path], options: DataOptions) -> Listing:
         table["label"] = table[class_level(table, origin=str(root), taken=options.group_column)]
     paths = Dataset.from_dict({"audio": [str(path.absolute()) for path in audio]})
     return Listing(str(root), table, list(table["file"]), paths, audio_columns=["file"])
+
+
+def _list_annotations(root: Path, tables: list[Path], audio: list[Path], options: DataOptions) -> Listing:
+    table = read_annotations(tables, audio, options.label_column)
+    table = table.rename(columns={"label": options.label_column or "label"})
+    places = describe_folders(
+        [Path(file) for file in table["file"]], Path(os.path.commonpath([root.absolute(), *table["file"]]))
+    )
+    table = table.assign(**{role: list(places[role]) for role in ("split", "fold") if role in places})
+    return list_named_files(table, root, options, origin=str(root))
 
 
 def _label_tables(root: Path, files: list[Path], *, has_class_folders: bool) -> list[Path]:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import datasets
 from datasets import Dataset
@@ -23,7 +23,7 @@ from .shards import SHARD_SUFFIXES, Shard, local_shards
 from .synthetic import SYNTHETIC, synthetic_dataset
 from .tables import TABLE_SUFFIXES
 
-Source = str | os.PathLike | Dataset | Mapping[str, Dataset]
+Source: TypeAlias = str | os.PathLike | Dataset | Mapping[str, Dataset]
 
 
 def load_audio_dataset(source: Source, **options: Any) -> Dataset:

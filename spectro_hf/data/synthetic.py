@@ -1,7 +1,7 @@
 """A small synthetic dataset, to try the library without audio at hand. Its scores say nothing of real sound."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import soundfile
@@ -43,3 +43,28 @@ def synthetic_dataset(clips_per_class: int = 40) -> Dataset:
             audio = {"bytes": buffer.getvalue(), "path": f"synthetic_{label}_{number}.wav"}
             rows.append({"audio": audio, "label": label})
     return Dataset.from_list(rows)
+
+
+def coloured_noise(length: int, slope: float, rate: int, random: np.random.Generator) -> np.ndarray:
+    """Noise of unit variance whose power falls as frequency ** -slope from 20 Hz up: 0 white, 1 pink, 2 brown."""
+    hertz = np.fft.rfftfreq(length, 1 / rate)
+    noise = np.fft.irfft(
+        np.fft.rfft(random.normal(size=length)) * (hertz >= 20) / np.maximum(hertz, 20) ** (slope / 2), length
+    )
+    return (noise / max(noise.std(), 1e-12)).astype(np.float32)
+
+
+def assorted_sounds(count: int, seconds: float, rate: int) -> Iterator[np.ndarray]:
+    """Bursts of tones and noise over backgrounds, to stand in for real audio of an unknown kind."""
+    random = np.random.default_rng(0)
+    time = np.arange(round(seconds * rate)) / rate
+    for _ in range(count):
+        sound = coloured_noise(len(time), random.uniform(0, 2.5), rate, random) * 10 ** random.uniform(-3.5, -0.3)
+        for kind in random.choice(list(SOUNDS), random.integers(1, 3)):
+            burst = coloured_noise(len(time), random.uniform(0, 2), rate, random) * np.exp(
+                -random.uniform(3, 40) * _cycle(time, random, 0.5, 5)
+            )
+            sound += (
+                np.tanh(3 * SOUNDS[kind](time, random)) if random.random() < 0.5 else burst
+            ) * 10 ** random.uniform(-1, 0)
+        yield sound

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -51,12 +52,12 @@ def read_table(path: Path) -> pd.DataFrame:
     return table.drop(columns=unnamed_and_empty)
 
 
-def read_rows(path: Path) -> NumberedRows:
+def read_rows(path: Path, delimiter: str | None = None) -> NumberedRows:
     """The rows of a sheet or a delimited text that hold anything, with their cells as stripped text."""
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         return _sheet_rows(path)
     text = read_text(path)
-    delimiter = max("\t,;|", key=lambda candidate: _plausibility(_split(text[:100_000], candidate, path)))
+    delimiter = delimiter or max("\t,;|", key=lambda candidate: _plausibility(_split(text[:100_000], candidate, path)))
     return _split(text, delimiter, path)
 
 
@@ -65,6 +66,16 @@ def cell_text(value: Any) -> str:
     if value is None or value is pd.NA or value != value:
         return ""
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
+
+
+def read_seconds(text: str, where: str) -> float:
+    """A time as seconds or h:mm:ss, with a decimal point or comma; NaN for an empty cell."""
+    if not text:
+        return float("nan")
+    if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?\s*s?", text):
+        raise SpectroError(f"{where}: '{text}' is not a time. Write seconds (12.5) or 1:02:12.5.")
+    parts = text.rstrip("s ").replace(",", ".").split(":")
+    return sum(float(part) * 60**place for place, part in enumerate(reversed(parts)))
 
 
 def _split(text: str, delimiter: str, path: Path) -> NumberedRows:
@@ -119,7 +130,7 @@ def _find_header(rows: NumberedRows) -> tuple[list[str], NumberedRows]:
 def _read_json_records(path: Path) -> pd.DataFrame:
     text = read_text(path)
     is_array = text.lstrip().startswith("[")
-    records = {}
+    records: dict[int, Any] = {}
     for number, line in enumerate([text] if is_array else text.split("\n"), start=1):
         try:
             if line.strip():

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
@@ -27,11 +28,13 @@ def plain(text: str, fallback: str) -> str:
     return shortened.replace("$", r"\$") if all(ord(letter) in glyphs for letter in text) else fallback
 
 
-def draw_spectrogram(axes: Axes, decibels: np.ndarray, frequencies: np.ndarray, seconds: tuple[float, float]) -> None:
+def draw_spectrogram(
+    axes: Axes, decibels: np.ndarray, frequencies: np.ndarray, seconds: tuple[float, float], colours: str = "magma"
+) -> None:
     """An image, (bands, frames), over seconds and the hertz of its bands."""
     top = decibels.max()
     extent = (*seconds, -0.5, len(frequencies) - 0.5)
-    axes.imshow(decibels, origin="lower", aspect="auto", extent=extent, cmap="magma", vmin=top - 80, vmax=top)
+    axes.imshow(decibels, origin="lower", aspect="auto", extent=extent, cmap=colours, vmin=top - 80, vmax=top)
     label_frequencies(axes, frequencies)
     axes.set_xlabel("Time (s)")
 
@@ -93,4 +96,37 @@ def confusion_figure(confusion: np.ndarray, labels: Sequence[str]) -> Figure:
     for row, column in np.argwhere(counts):
         colour = "white" if shares[row, column] > 0.55 else "black"
         axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, fontsize=8)
+    return figure
+
+
+def bar_figure(values: dict[str, float], title: str, *, width: float, errors: np.ndarray | None = None) -> Figure:
+    figure = Figure(figsize=(width, 0.8 + 0.28 * len(values)), layout="constrained")
+    axes = figure.subplots()
+    axes.barh(range(len(values)), list(values.values()), xerr=errors, color=BLUE, height=0.65, capsize=2)
+    axes.set_yticks(range(len(values)), [plain(name, "?") for name in values])
+    axes.set(xlabel=title, ylim=(len(values) - 0.5, -0.5))
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def timeline_figure(events: pd.DataFrame, windows: pd.DataFrame, seconds: float, title: str) -> Figure:
+    """A row for each class that was detected: its window scores as shading, its events as bars."""
+    labels = list(events["label"].value_counts().index[:40])
+    figure = Figure(figsize=(12, 1.3 + 0.36 * max(len(labels), 1)), layout="constrained")
+    axes = figure.subplots()
+    unit, size = ("h", 3600) if seconds > 3 * 3600 else ("min", 60) if seconds > 900 else ("s", 1)
+    if labels:
+        centres = (windows.index.get_level_values("start") + windows.index.get_level_values("end")).to_numpy() / 2
+        # The highest of neighbouring windows, so that a short event still shows in hours of audio.
+        firsts = np.arange(0, len(windows), len(windows) // 1500 + 1)
+        scores = np.maximum.reduceat(windows[labels].to_numpy(), firsts).T
+        edges = np.concatenate([[0], (centres[firsts[1:] - 1] + centres[firsts[1:]]) / 2, [seconds]]) / size
+        mesh = axes.pcolormesh(edges, np.arange(len(labels) + 1) - 0.5, scores, cmap="Blues", vmin=0, vmax=1)
+        figure.colorbar(mesh, ax=axes, label="Window score", pad=0.01)
+    for row, label in enumerate(labels):
+        spans = events.loc[events["label"] == label, ["start", "end"]].to_numpy() / size
+        axes.broken_barh([(start, end - start) for start, end in spans], (row - 0.15, 0.3), color=ORANGE, linewidth=0.8)
+    axes.set_yticks(range(len(labels)), [plain(label, f"class {windows.columns.get_loc(label)}") for label in labels])
+    axes.set(xlim=(0, seconds / size), ylim=(max(len(labels), 1) - 0.5, -0.5), xlabel=f"Time ({unit})")
+    axes.set_title(f"{plain(title, 'Recording')}: {len(events)} events")
     return figure

@@ -13,13 +13,16 @@ from ..data.reading import read_row
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.settings import describe
 from ..files import write_csv, write_json
+from ..inference.saliency import can_explain, explain_clip
+from ..inference.torch_engine import TorchEngine
 from .metrics import METRIC_TITLES
-from .pictures import clip_figure
+from .pictures import clip_figure, explanation_figure
 from .plots import encode, learning_curves, most_confused
 from .results import Results
 
 RESULT_FILES = ("metrics.json", "predictions.csv", "report.html", "skipped.csv")
-MISTAKES_SHOWN = 12
+# An explanation costs several backward passes, so only the first row gets one.
+MISTAKES_SHOWN, MISTAKES_EXPLAINED = 12, 3
 LONGEST_EXCERPT_SECONDS = 15
 
 
@@ -42,6 +45,7 @@ def render_report(
     history: Sequence[dict[str, Any]] = (),
     settings: dict[str, Any] | None = None,
     cross_validation: dict[str, Any] | None = None,
+    engine: TorchEngine | None = None,
 ) -> str:
     curves = learning_curves(history)
     wrong = results.worst_mistakes()
@@ -56,7 +60,10 @@ def render_report(
         confusion=confusion_view(results),
         pairs=results.confused_pairs(),
         wrong=len(wrong),
-        mistakes=[_mistake(results, place, extractor) for place in wrong[:MISTAKES_SHOWN]],
+        mistakes=[
+            _mistake(results, place, extractor, engine if rank < MISTAKES_EXPLAINED else None)
+            for rank, place in enumerate(wrong[:MISTAKES_SHOWN])
+        ],
         settings=settings,
         cross_validation=cross_validation,
     )
@@ -96,7 +103,9 @@ def data_url(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
-def _mistake(results: Results, place: int, extractor: SpectrogramFeatureExtractor) -> dict[str, Any]:
+def _mistake(
+    results: Results, place: int, extractor: SpectrogramFeatureExtractor, engine: TorchEngine | None
+) -> dict[str, Any]:
     clips, scores = results.clips, results.scores[place]
     (row,) = clips.audio.rows([int(clips.table.index[place])])
     samples, rate = read_row(row)
@@ -105,6 +114,18 @@ def _mistake(results: Results, place: int, extractor: SpectrogramFeatureExtracto
     excerpt = samples[first : first + length]
     start = (row.get("start") or 0) + first / rate
     figure = clip_figure(excerpt, rate, extractor, start=start)
+    why = None
+    if (
+        engine
+        and can_explain(engine)
+        and len(claimed := np.flatnonzero(results.decided[place] & ~results.truth[place]))
+    ):
+        explanation = explain_clip(engine, excerpt, rate, clips.labels[claimed[0]], steps=4)
+        explanation.seconds = (explanation.seconds[0] + start, explanation.seconds[1] + start)
+        why = {
+            "label": explanation.label,
+            "picture": data_url(encode(explanation_figure(explanation), "jpeg", dpi=90), "image/jpeg"),
+        }
 
     def named(flags: np.ndarray) -> list[tuple[str, float]]:
         return [(clips.labels[number], scores[number]) for number in np.flatnonzero(flags)]
@@ -115,5 +136,6 @@ def _mistake(results: Results, place: int, extractor: SpectrogramFeatureExtracto
         "predicted": named(results.decided[place]),
         "picture": data_url(encode(figure, "jpeg", dpi=90), "image/jpeg"),
         "sound": data_url(encode_mp3(excerpt, rate), "audio/mpeg"),
+        "why": why,
         "is_excerpt": len(excerpt) < len(samples),
     }

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..data.clips import Clips
 from ..data.grouping import source_ids
-from .metrics import accuracy_interval, as_flags, class_scores, compute_metrics, decide
+from .metrics import accuracy_interval, class_scores, compute_metrics, decide
 
 
 @dataclass
@@ -20,9 +20,9 @@ class Results:
     frequencies: np.ndarray | None = None  # Of each class in training; by default, in `clips`.
     facts: dict[str, Any] = field(default_factory=dict)  # Joined to the metrics: the split, sizes, the model.
 
-    @cached_property
+    @property
     def truth(self) -> np.ndarray:
-        return as_flags(self.clips.targets, len(self.clips.labels))
+        return self.clips.flags
 
     @cached_property
     def decided(self) -> np.ndarray:

@@ -18,6 +18,7 @@ from ..data.splits import in_folds
 from ..data.synthetic import SYNTHETIC
 from ..files import refuse_overwrite, staged
 from ..inference.classifier import SoundClassifier
+from ..inference.torch_engine import TorchEngine
 from ..options import option
 from .report import RESULT_FILES, write_results
 from .results import Results
@@ -39,11 +40,12 @@ def evaluate_model(
     if output_dir is not None and not settings.overwrite_output_dir:
         refuse_overwrite(Path(output_dir), RESULT_FILES)
     classifier = SoundClassifier.from_pretrained(model)
+    engine = classifier.torch_engine
     if settings.multi_label is None and classifier.multi_label:
         settings.multi_label = True
     clips, description = _test_part(open_clips(dataset, settings), settings)
     clips = in_model_order(clips, classifier.labels, multi_label=classifier.multi_label)
-    clips = with_features(clips, classifier.feature_extractor, settings)
+    clips = with_features(clips, engine.extractor, settings)
     facts = {
         "dataset": source_name(dataset),
         "split": description,
@@ -51,20 +53,20 @@ def evaluate_model(
         "n_skipped": len(clips.skipped),
         "test_sharing_source": _seen_in_training(clips, Path(model) / SPLIT_FILE),
     }
-    frequencies = classifier.settings.get("class_frequencies")
-    results = Results(clips, score_clips(classifier, clips), classifier.thresholds, frequencies, facts)
+    frequencies = engine.settings.get("class_frequencies")
+    results = Results(clips, score_clips(engine, clips), classifier.thresholds, frequencies, facts)
     if output_dir is not None:
         title = f"{Path(model).resolve().name} on {facts['dataset']}"
         with staged(Path(output_dir), last="metrics.json", replaces=RESULT_FILES) as stage:
-            write_results(stage, results, classifier.feature_extractor, title=title)
+            write_results(stage, results, engine.extractor, title=title, engine=engine)
     return results.metrics
 
 
-def score_clips(classifier: SoundClassifier, clips: Clips) -> np.ndarray:
+def score_clips(engine: TorchEngine, clips: Clips) -> np.ndarray:
     scores = []
     with progress("Scoring", len(clips)) as bar:
         for start in range(0, len(clips), 32):
-            scores.append(classifier.score_frames(*clips.frames(range(start, min(start + 32, len(clips))))))
+            scores.append(engine.score_frames(*clips.frames(range(start, min(start + 32, len(clips))))))
             bar.update(len(scores[-1]))
     return np.concatenate(scores)
 

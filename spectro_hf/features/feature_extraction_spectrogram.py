@@ -15,16 +15,19 @@ from .spectra import (
     band_centres,
     band_power,
     constant_q_power,
+    deltas,
     filter_bank,
+    sounding_part,
     taper,
     to_decibels,
-    trim_padding,
 )
 from .windowing import first_rows, loudness, pool_windows, window_grid
 
 CHANNELS = ("repeat", "deltas", "windows")
 REPRESENTATIONS = ("log-mel", "mel", "linear", "mfcc", "cqt")
 DYNAMIC_RANGE_DB = 80.0
+# Silence that trimming leaves, so that a looped click is still a click.
+TRIM_MARGIN_FRAMES = 4
 
 
 class SpectrogramFeatureExtractor(FeatureExtractionMixin):
@@ -100,6 +103,16 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
         return [self.win_length]
 
     @property
+    def frame_shape(self) -> tuple[int, int]:
+        """The planes and bands of a cached frame."""
+        return len(self.win_lengths), self.n_mels
+
+    @property
+    def frame_span(self) -> int:
+        """Samples that `whole_frames` reads for each frame."""
+        return self.n_fft
+
+    @property
     def frequency_scale(self) -> str:
         return self.representation if self.representation in ("linear", "cqt") else "mel"
 
@@ -141,22 +154,33 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
 
     def spectrogram(self, audio: Any, sampling_rate: int | None = None) -> Tensor:
         """A whole clip in half-precision decibels: (frames, planes, bands)."""
-        samples, rate = decoded_part(audio, self.sampling_rate if sampling_rate is None else sampling_rate)
-        if self.trim_silence:
-            samples = trim_padding(samples, margin=round(4 * self.frame_seconds * rate))
         with torch.autocast("cpu", enabled=False):
-            # Clipping keeps the power of wild float samples within float32.
-            return self.transform(resample(samples.clip(-1e12, 1e12), rate, self.sampling_rate)).half()
+            return self.transform(self.prepare(audio, sampling_rate)[0]).half()
+
+    def prepare(self, audio: Any, sampling_rate: int | None = None) -> tuple[np.ndarray, float]:
+        """Mono samples at the extractor's rate, and the seconds trimmed from their start."""
+        samples, rate = decoded_part(audio, self.sampling_rate if sampling_rate is None else sampling_rate)
+        # Clipping keeps the power of wild float samples within float32.
+        samples = resample(samples.clip(-1e12, 1e12), rate, self.sampling_rate)
+        kept = (
+            sounding_part(samples, margin=TRIM_MARGIN_FRAMES * self.hop_length) if self.trim_silence else slice(0, None)
+        )
+        return samples[kept], kept.start / self.sampling_rate
 
     def transform(self, samples: np.ndarray) -> Tensor:
         """Decibels of mono samples at the extractor's rate; frame i is centred on sample i * hop_length."""
         if self.representation == "cqt":
-            rates = {"rate": self.sampling_rate, "hop_length": self.hop_length}
-            power = constant_q_power(samples, centres=self.frequencies, **rates)
+            power = constant_q_power(
+                samples, centres=self.frequencies, rate=self.sampling_rate, hop_length=self.hop_length
+            )
             return to_decibels(power)[:, None].expand(-1, len(self.win_lengths), -1)
-        padded = torch.from_numpy(np.pad(samples, self.n_fft // 2))
-        shared = {"hop_length": self.hop_length, "filters": self.filters}
-        planes = [band_power(padded, window=taper(size, n_fft=self.n_fft), **shared) for size in self.win_lengths]
+        return self.whole_frames(np.pad(samples, self.n_fft // 2))
+
+    def whole_frames(self, samples: np.ndarray) -> Tensor:
+        """As `transform`, without padding, so that a long recording can be transformed piece by piece."""
+        tapers = [taper(size, n_fft=self.n_fft) for size in self.win_lengths]
+        waveform, filters = torch.from_numpy(samples), self.filters
+        planes = [band_power(waveform, window=window, hop_length=self.hop_length, filters=filters) for window in tapers]
         return to_decibels(torch.stack(planes, dim=1))
 
     @staticmethod
@@ -195,8 +219,8 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
         elif self.representation == "mfcc":
             image = audio_functional.create_dct(self.image_size[0], self.n_mels, "ortho").to(image).T @ image
         if self.channels == "deltas":
-            delta = audio_functional.compute_deltas(image)
-            image = torch.cat([image, delta, audio_functional.compute_deltas(delta)], dim=1)
+            delta = deltas(image)
+            image = torch.cat([image, delta, deltas(delta)], dim=1)
         return image
 
     def fit_statistics(self, spectrograms: Iterable[Tensor]) -> None:

@@ -63,7 +63,14 @@ class KaldiFeatureExtractor(SpectrogramFeatureExtractor):
     def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> list[str]:
         return self.to_stock().save_pretrained(save_directory, **kwargs)
 
+    @property
+    def frame_span(self) -> int:
+        return self.win_length
+
     def transform(self, samples: np.ndarray) -> Tensor:
+        return self.whole_frames(samples)
+
+    def whole_frames(self, samples: np.ndarray) -> Tensor:
         waveform = torch.from_numpy(np.pad(samples, (0, max(self.win_length - len(samples), 0))))
         settings = {"sample_frequency": self.sampling_rate, "window_type": "hanning", "num_mel_bins": self.n_mels}
         step = 4096 * self.hop_length

@@ -133,6 +133,8 @@ def choose_kaldi_extractor(
 def describe(extractor: SpectrogramFeatureExtractor) -> str:
     """The settings in one line."""
     rows, frames = extractor.image_size
+    if frames == 1:
+        return f"{extractor.sampling_rate} Hz, {extractor.f_min:.0f}-{extractor.f_max:.0f} Hz, {rows} time averages"
     return (
         f"{extractor.sampling_rate} Hz, {extractor.window_seconds:.2f} s window, "
         f"{extractor.f_min:.0f}-{extractor.f_max:.0f} Hz, {extractor.representation} {rows} x {frames}, "

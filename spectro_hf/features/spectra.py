@@ -8,16 +8,17 @@ import torch
 import torchaudio.functional as audio_functional
 from torch import Tensor
 
+TRIM_RATIO = 1e-4
 SILENCE_DB = -140.0
 SILENCE_POWER = 10 ** (SILENCE_DB / 10)
 
 
-def trim_padding(samples: np.ndarray, *, margin: int) -> np.ndarray:
-    """Drop both ends while they are 80 dB below the peak, but for `margin` samples that keep a click a click."""
+def sounding_part(samples: np.ndarray, *, margin: int) -> slice:
+    """From the first to the last sample that is within 80 dB of the peak, and `margin` more at each end."""
     level = np.abs(samples)
-    sounding = level > level.max() * 1e-4
+    sounding = level >= level.max() * TRIM_RATIO
     first, last = int(sounding.argmax()), len(samples) - int(sounding[::-1].argmax())
-    return samples[max(first - margin, 0) : last + margin]
+    return slice(max(first - margin, 0), last + margin)
 
 
 @lru_cache(maxsize=32)
@@ -65,6 +66,12 @@ def to_decibels(power: Tensor) -> Tensor:
     return 10 * torch.log10(power + SILENCE_POWER)
 
 
+def deltas(image: Tensor) -> Tensor:
+    """The slope over five frames along the last axis, with the ends repeated."""
+    padded = torch.cat([image[..., :1], image[..., :1], image, image[..., -1:], image[..., -1:]], dim=-1)
+    return (2 * (padded[..., 4:] - padded[..., :-4]) + padded[..., 3:-1] - padded[..., 1:-3]) / 10
+
+
 def band_centres(scale: str, *, bands: int, f_min: float, f_max: float) -> np.ndarray:
     """The centre of each band, in hertz."""
     if scale == "cqt":
@@ -78,6 +85,7 @@ def constant_q_power(samples: np.ndarray, *, rate: int, hop_length: int, centres
     """Constant-Q power, (frames, bands), scaled like `band_power`."""
     try:
         import librosa
+        from librosa.filters import wavelet_lengths
     except ImportError as error:
         raise ValueError("The constant-Q representation needs librosa, from the `baselines` extra.") from error
     with warnings.catch_warnings(action="ignore"):  # It warns of every clip shorter than its lowest filter.
@@ -89,6 +97,6 @@ def constant_q_power(samples: np.ndarray, *, rate: int, hop_length: int, centres
             n_bins=len(centres),
             bins_per_octave=round(1 / np.log2(centres[1] / centres[0])),
         )
-    lengths, _ = librosa.filters.wavelet_lengths(freqs=centres, sr=rate)
+    lengths, _ = wavelet_lengths(freqs=centres, sr=rate)
     power = (np.abs(spectrum) ** 2 / lengths[:, None]).T[: 1 + len(samples) // hop_length]
     return torch.from_numpy(power.astype(np.float32))

@@ -12,10 +12,11 @@ from PIL import Image
 
 from ..audio.decoding import AudioError, read_audio
 from ..errors import require
-from ..evaluation.pictures import clip_figure
+from ..evaluation.pictures import clip_figure, explanation_figure
 from ..evaluation.plots import encode
 from ..files import refuse_overwrite
 from ..inference.classifier import SoundClassifier
+from ..inference.saliency import can_explain
 from .checkpoint import MODEL_FILES
 
 LARGEST_UPLOAD = "500mb"
@@ -27,16 +28,19 @@ def build_app(model: str | os.PathLike) -> Any:
     gradio = require("gradio", extra="app")
     classifier = SoundClassifier.from_pretrained(model)
 
-    def classify(path: str | None) -> tuple[Any, Any]:
+    engine = classifier.torch_engine
+
+    def classify(path: str | None) -> tuple[Any, Any, Any]:
         if path is None:
-            return None, None
+            return None, None, None
         try:
             samples, rate = read_audio(path)
         except AudioError as error:
             raise gradio.Error(f"This file cannot be used: {error}.", print_exception=False) from error
         scores = classifier.predict(samples, rate)["scores"]
-        picture = encode(clip_figure(samples, rate, classifier.feature_extractor, size=(8, 3)))
-        return scores, Image.open(io.BytesIO(picture))
+        spectrogram = clip_figure(samples, rate, engine.extractor, size=(8, 3))
+        why = explanation_figure(classifier.explain(samples, rate), size=(8, 3)) if can_explain(engine) else None
+        return scores, _image(spectrogram), why and _image(why)
 
     with gradio.Blocks(title="Sound classifier", analytics_enabled=False, delete_cache=(600, 3600)) as app:
         gradio.Markdown("# Sound classifier\nUpload or record a sound to see what the model makes of it.")
@@ -44,9 +48,14 @@ def build_app(model: str | os.PathLike) -> Any:
             with gradio.Column(scale=3):
                 sound = gradio.Audio(sources=["upload", "microphone"], type="filepath", label="Sound")
                 picture = gradio.Image(label="Spectrogram", format="png", interactive=False)
+                why = gradio.Image(label="What spoke for the top class", format="png", visible=can_explain(engine))
             scores = gradio.Label(label="Scores", num_top_classes=10, show_heading=not classifier.multi_label, scale=2)
-        sound.change(classify, sound, [scores, picture])
+        sound.change(classify, sound, [scores, picture, why])
     return app
+
+
+def _image(figure: Any) -> Image.Image:
+    return Image.open(io.BytesIO(encode(figure)))
 
 
 def serve(model: str | os.PathLike, *, host: str = "127.0.0.1", port: int | None = None) -> None:

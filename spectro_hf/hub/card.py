@@ -17,7 +17,7 @@ from ..evaluation.results import Results
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.settings import describe
 from ..models.loading import AST_TYPE
-from .checkpoint import requirements
+from .checkpoint import needs_library, requirements
 
 CARD_FILES = ("README.md", "confusion_matrix.png")
 WEAK_F1, RARE_CLIPS = 0.7, 10
@@ -76,6 +76,7 @@ def write_card(
         pairs=results.confused_pairs(5),
         architecture=type(model).__name__,
         is_stock=model.config.model_type == AST_TYPE,
+        needs_library=needs_library(model),
         requirements=requirements(model, extractor),
         extractor=extractor,
         features=describe(extractor),

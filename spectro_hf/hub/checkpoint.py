@@ -12,6 +12,7 @@ from ..files import write_json
 from ..inference import pipeline_spectrogram
 from ..inference.checkpoint_format import CONFIG_KEY, FORMAT_VERSION
 from ..models.loading import AST_TYPE, quiet_transformers
+from ..models.modeling_small_net import SmallNetForAudioClassification
 from .remote_code import source_files
 
 _ENTRY = Path(pipeline_spectrogram.__file__)
@@ -27,6 +28,11 @@ MODEL_FILES = (
 REQUIREMENTS = ("transformers>=5.17,<6", "torch", "torchaudio", "soundfile>=0.13", "soxr", "av")
 
 
+def needs_library(model: PreTrainedModel) -> bool:
+    """Small nets have no class in `transformers`."""
+    return isinstance(model, SmallNetForAudioClassification)
+
+
 def requirements(model: PreTrainedModel, extractor: SpectrogramFeatureExtractor) -> list[str]:
     """What the checkpoint needs where spectro_hf is not installed."""
     timm = ["timm"] * (model.config.model_type == "timm_wrapper")
@@ -37,7 +43,7 @@ def write_model(folder: Path, model: PreTrainedModel, extractor: SpectrogramFeat
     """Write the `MODEL_FILES`. `settings` go into the config's `spectro_hf` entry."""
     config = model.config
     setattr(config, CONFIG_KEY, {"format_version": FORMAT_VERSION, "library_version": __version__, **settings})
-    if config.model_type == AST_TYPE:
+    if config.model_type == AST_TYPE or needs_library(model):
         extractor.save_pretrained(folder)
     else:
         entry = {"impl": f"{_ENTRY.stem}.SpectrogramPipeline", "pt": ["AutoModelForImageClassification"]}
@@ -50,5 +56,7 @@ def write_model(folder: Path, model: PreTrainedModel, extractor: SpectrogramFeat
         pipeline_spectrogram.save_with_pooler(model, folder)
     # safetensors writes for the owner alone, which would lock out a server that runs as another user.
     shutil.copymode(folder / "config.json", folder / "model.safetensors")
+    if needs_library(model):
+        return
     shutil.copyfile(Path(__file__).with_name("handler.py"), folder / "handler.py")
     (folder / "requirements.txt").write_text("\n".join(requirements(model, extractor)) + "\n", encoding="utf-8")

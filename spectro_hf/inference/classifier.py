@@ -1,85 +1,120 @@
-"""A trained model, ready to use."""
+"""A trained model, ready to use. Parts that need torch or pandas are imported when called, so exports start fast."""
 
 import os
-from typing import Any
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
-from transformers import ASTFeatureExtractor, FeatureExtractionMixin, PreTrainedModel
 
+from ..audio.formats import audio_files
 from ..audio.loading import load_audio
 from ..audio.samples import is_batch
 from ..errors import SpectroError
-from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
-from ..features.kaldi import KaldiFeatureExtractor
-from ..models.loading import load_config, load_model
-from .checkpoint_format import CONFIG_KEY, checked
-from .scores import as_result, probabilities
+from .engine import EXPORT_CONFIG, Engine
+from .events import DetectionOptions
+from .live import listen_to
+from .onnx_engine import OnnxEngine
+from .scores import as_result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .saliency import Explanation
+    from .torch_engine import TorchEngine
 
 
 class SoundClassifier:
-    """A model and the feature extractor that it was trained with. Scores are those that evaluation gave."""
+    """A checkpoint or an ONNX export, with the features that it was trained on.
 
-    def __init__(self, model: PreTrainedModel, feature_extractor: SpectrogramFeatureExtractor) -> None:
-        self.model, self.feature_extractor = model.eval(), feature_extractor
-        config = model.config
-        self.settings = checked(getattr(config, CONFIG_KEY, None), config.name_or_path)
-        self.labels: list[str] = [config.id2label[number] for number in range(config.num_labels)]
-        self.multi_label = config.problem_type == "multi_label_classification"
-        thresholds = self.settings.get("thresholds") or [0.5] * len(self.labels)
-        self.thresholds = np.array(thresholds) if self.multi_label else None
+    Wherever a method takes `audio`, that is a path, a file's bytes, a dict with "array" and "sampling_rate", or an
+    array or tensor with `sampling_rate`.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine, facts = engine, engine.facts
+        self.labels, self.multi_label = facts.labels, facts.multi_label
+        self.thresholds = np.array(facts.thresholds) if facts.multi_label else None
 
     @classmethod
     def from_pretrained(
         cls, name: str | os.PathLike, *, device: str | None = None, **hub_options: Any
     ) -> "SoundClassifier":
         """Load a folder or Hub id, on the GPU if there is one. It runs no code and no pickle from the checkpoint."""
-        name = os.path.expanduser(name)
-        config = load_config(name, **hub_options)
-        checked(getattr(config, CONFIG_KEY, None), name)
-        extractor = load_extractor(name, **hub_options)
-        model = load_model(name, config, use_safetensors=True, **hub_options)
-        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        return cls(model.to(device, memory_format=torch.channels_last), extractor)
+        if (folder := Path(name).expanduser()).joinpath(EXPORT_CONFIG).is_file():
+            return cls(OnnxEngine(folder))
+        from .torch_engine import TorchEngine
 
-    def predict(self, audio: Any, sampling_rate: int | None = None) -> dict[str, Any] | list[dict[str, Any]]:
-        """Score a whole clip, or each of a list: `{"label", "scores"}`, or `{"labels", "scores"}` if multi-label.
+        return cls(TorchEngine.load(name, device, **hub_options))
 
-        A clip is a path, a file's bytes, a dict with "array" and "sampling_rate", or an array with `sampling_rate`.
-        """
-        clips = audio if is_batch(audio) else [audio]
-        results = []
-        for start in range(0, len(clips), 8):
-            loaded = (load_audio(clip, sampling_rate) for clip in clips[start : start + 8])
-            scores = self.score_frames(
-                *self.feature_extractor.pack([self.feature_extractor.spectrogram(*clip) for clip in loaded])
-            )
-            results += [as_result(row, self.labels, self.thresholds) for row in scores]
+    @property
+    def torch_engine(self) -> "TorchEngine":
+        """The checkpoint's `model` and `extractor`."""
+        if isinstance(self.engine, OnnxEngine):
+            raise SpectroError("An export serves predict, detect and listen. For this, give the checkpoint.")
+        return self.engine  # type: ignore[return-value]
+
+    def predict(self, audio: Any, sampling_rate: int | None = None) -> Any:
+        """Score a whole clip, or each of a list: `{"label", "scores"}`, or `{"labels", "scores"}` if multi-label."""
+        scores = [row for clips in _batches(audio, sampling_rate) for row in self.engine.score_clips(clips)]
+        results = [as_result(row, self.labels, self.thresholds) for row in scores]
         return results if is_batch(audio) else results[0]
 
-    @torch.inference_mode()
-    def score_frames(self, frames: Tensor, lengths: Tensor) -> np.ndarray:
-        """Probabilities, (clips, classes), for a batch of spectrograms."""
-        device = self.model.device
-        logits = self.feature_extractor.clip_logits(
-            lambda image: self.model(image).logits,
-            frames.to(device),
-            lengths.to(device),
-            multi_label=self.multi_label,
-        )
-        return probabilities(logits.cpu().numpy(), multi_label=self.multi_label)
+    def detect(
+        self, audio: Any, sampling_rate: int | None = None, *, per_window: bool = False, **options: Any
+    ) -> "pd.DataFrame":
+        """Events (`file`, `start`, `end`, `label`, `score`) in a recording of any length, a folder or a list.
+
+        With `per_window`, each window's scores instead, indexed by file, start and end. `options` are the flags of
+        `spectro-hf detect`: `threshold`, `hop_seconds`, `background` and `steady_db`.
+        """
+        import pandas as pd
+
+        from .detection import detect_in
+
+        given = audio if is_batch(audio) else [audio]
+        recordings = [
+            part
+            for item in given
+            for part in (audio_files([os.fspath(item)]) if isinstance(item, str | os.PathLike) else [item])
+        ]
+        found = [detect_in(self.engine, item, sampling_rate, DetectionOptions(**options)) for item in recordings]
+        return pd.concat([one.windows if per_window else one.events for one in found], ignore_index=not per_window)
+
+    def listen(
+        self, chunks: Iterable[Any], sampling_rate: int, *, keep_up: bool = True, **options: Any
+    ) -> Iterator[dict[str, Any]]:
+        """Yield `{"start", "end", "labels", "scores", "skipped"}` each hop, from any stream of sample arrays.
+
+        Scores are those of `detect`, which takes the same `options`. With `keep_up`, windows that are already late
+        are skipped, so that the lag cannot grow.
+        """
+        return listen_to(self.engine, chunks, sampling_rate, DetectionOptions(**options), keep_up=keep_up)
+
+    def embed(self, audio: Any, sampling_rate: int | None = None) -> np.ndarray:
+        """The vector that the head reads: (size,) for a clip, or (clips, size) for a list."""
+        from .embeddings import embed_clips
+
+        vectors = np.concatenate([embed_clips(self.torch_engine, clips) for clips in _batches(audio, sampling_rate)])
+        return vectors if is_batch(audio) else vectors[0]
+
+    def find_similar(
+        self, audio: Any, index: str | os.PathLike, sampling_rate: int | None = None, *, top_k: int = 10
+    ) -> "pd.DataFrame":
+        """The rows most like a clip, in a Parquet file that `spectro-hf embed` wrote with this model."""
+        from .embeddings import find_similar
+
+        return find_similar(self.torch_engine, self.embed(audio, sampling_rate), index, top_k)
+
+    def explain(self, audio: Any, sampling_rate: int | None = None, *, label: str | None = None) -> "Explanation":
+        """How much each time and frequency spoke for `label`; by default, for the predicted class."""
+        engine = self.torch_engine
+        from .saliency import explain_clip
+
+        return explain_clip(engine, *load_audio(audio, sampling_rate), label)
 
 
-def load_extractor(name: str, **hub_options: Any) -> SpectrogramFeatureExtractor:
-    try:
-        settings, _ = FeatureExtractionMixin.get_feature_extractor_dict(name, **hub_options)
-    except OSError:
-        settings = {}
-    kind = settings.pop("feature_extractor_type", None)
-    if kind == "ASTFeatureExtractor":
-        return KaldiFeatureExtractor.from_stock(ASTFeatureExtractor(**settings))
-    if kind != "SpectrogramFeatureExtractor":
-        raise SpectroError(f"{name} has no audio preprocessor_config.json. Give the output of `spectro-hf train`.")
-    settings.pop("auto_map", None)
-    return SpectrogramFeatureExtractor(**settings)
+def _batches(audio: Any, rate: int | None) -> Iterator[list[tuple[np.ndarray, int]]]:
+    clips = audio if is_batch(audio) else [audio]
+    for start in range(0, len(clips), 8):
+        yield [load_audio(clip, rate) for clip in clips[start : start + 8]]

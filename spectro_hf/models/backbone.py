@@ -38,7 +38,7 @@ class Backbone:
     def build(self, extractor: SpectrogramFeatureExtractor, training: Clips, *, on_cpu: bool) -> PreTrainedModel:
         """The model, sized to the extractor's image, with a new head that predicts the class frequencies."""
         model = self.load(labelled(self.config, training), extractor, on_cpu=on_cpu)
-        head = self.head(model)
+        head = head_of(model)
         with torch.no_grad():
             head.weight.zero_()
             # Sigmoids that start at one half would spend the first epochs learning that labels are rare.
@@ -56,9 +56,6 @@ class Backbone:
 
     def load(self, config: PretrainedConfig, extractor: SpectrogramFeatureExtractor, *, on_cpu: bool) -> Any:
         return load_model(self.name, config, new_head=True)
-
-    def head(self, model: PreTrainedModel) -> nn.Linear:
-        return [module for module in model.modules() if isinstance(module, nn.Linear)][-1]
 
     def layers(self, model: PreTrainedModel) -> list[list[Any]]:
         """The stem and then each block, from the input up; empty for an architecture that is not known."""
@@ -79,6 +76,10 @@ class Backbone:
     def tokens(self, model: PreTrainedModel) -> tuple[nn.Module, int] | None:
         """For transformers, the module that gives the token sequence, and how many tokens precede the patches."""
         return None
+
+
+def head_of(model: PreTrainedModel) -> nn.Linear:
+    return [module for module in model.modules() if isinstance(module, nn.Linear)][-1]
 
 
 def labelled(config: PretrainedConfig, clips: Clips) -> PretrainedConfig:

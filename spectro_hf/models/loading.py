@@ -19,8 +19,13 @@ from transformers import (
 
 from ..console import without_bars
 from ..errors import SpectroError, listing
+from .modeling_small_net import SmallNetConfig, SmallNetForAudioClassification
 
 AST_TYPE = "audio-spectrogram-transformer"
+_LOADERS: dict[str, Any] = {
+    AST_TYPE: AutoModelForAudioClassification,
+    SmallNetConfig.model_type: SmallNetForAudioClassification,
+}
 
 
 @contextmanager
@@ -39,6 +44,9 @@ def load_config(name: str, **hub_options: Any) -> PretrainedConfig:
     if os.path.exists(name) and not Path(name, "config.json").is_file():
         raise SpectroError(f"{name} is not a model: it has no config.json. Give a model's folder or its Hub id.")
     try:
+        settings, _ = PretrainedConfig.get_config_dict(name, **hub_options)
+        if settings.get("model_type") == SmallNetConfig.model_type:
+            return SmallNetConfig.from_dict(settings)
         return AutoConfig.from_pretrained(name, trust_remote_code=False, **hub_options)
     except (OSError, ValueError) as error:
         reason = str(error).strip().partition("\n")[0]
@@ -49,7 +57,7 @@ def load_config(name: str, **hub_options: Any) -> PretrainedConfig:
 
 def load_model(name: str, config: PretrainedConfig, *, new_head: bool = False, **options: Any) -> PreTrainedModel:
     """The classifier in float32, with no remote code. Unless `new_head`, every weight must be in the checkpoint."""
-    auto = AutoModelForAudioClassification if config.model_type == AST_TYPE else AutoModelForImageClassification
+    auto = _LOADERS.get(config.model_type, AutoModelForImageClassification)
     settings = {"dtype": torch.float32, "trust_remote_code": False, "ignore_mismatched_sizes": new_head}
     try:
         with quiet_transformers():

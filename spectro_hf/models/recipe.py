@@ -17,11 +17,12 @@ class Recipe:
     patch_keep: float = 1.0
     crop_share: float = 1.0
     frozen_share: float = 0.0
+    plain_adam: bool = False  # Weight decay as an L2 penalty, not AdamW's.
 
     def epochs(self, clips: int, batch_size: int) -> int:
         """Larger datasets need fewer passes, though more steps."""
         by_size = max(round(self.epochs_at_1000_clips * (1000 / max(clips, 300)) ** 0.2), 2)
-        return min(max(by_size, math.ceil(FEWEST_STEPS / math.ceil(clips / batch_size))), 60)
+        return max(by_size, math.ceil(FEWEST_STEPS / math.ceil(clips / batch_size)))
 
 
 # The lowest layers find edges, which need no tuning, and freezing them spares their backward pass.
@@ -34,3 +35,5 @@ TRANSFORMER = Recipe(
     learning_rate=1e-4, epochs_at_1000_clips=5, head_lr_multiplier=20, patch_keep=0.4, frozen_share=0.34
 )
 HEAD_ONLY = Recipe(learning_rate=3e-3, epochs_at_1000_clips=8)
+FROM_SCRATCH = Recipe(learning_rate=1e-3, epochs_at_1000_clips=30, batch_size=32)
+AS_PUBLISHED = Recipe(learning_rate=1e-3, epochs_at_1000_clips=30, batch_size=32, weight_decay=1e-3, plain_adam=True)

@@ -1,11 +1,17 @@
 """From what was given as `--model` to the class that knows how to train it."""
 
+import os
+from typing import Any
+
 import torch
 
-from ..errors import SpectroError
+from ..errors import SpectroError, did_you_mean, listing
 from .ast import ASTFromViT, PretrainedAST
 from .backbone import Backbone
+from .classic import classic_models
 from .loading import AST_TYPE, load_config
+from .modeling_small_net import SmallNetConfig
+from .shallow import Shallow
 from .vision_transformers import TimmTransformer, Transformer, ViT
 
 _BY_MODEL_TYPE: dict[str, type[Backbone]] = {
@@ -17,9 +23,18 @@ _BY_MODEL_TYPE: dict[str, type[Backbone]] = {
 }
 
 
-def open_backbone(name: str, architecture: str | None = None) -> Backbone:
-    """Reads only the model's config, so a wrong name is found before any audio is."""
-    config = load_config(name)
+def open_model(name: str, options: Any) -> Backbone | Shallow:
+    """Reads only the model's config, so a wrong name is found before any audio is. `options` are the run's."""
+    if name.lower() in classic_models():
+        return classic_models()[name.lower()](name.lower(), options)
+    if "/" not in name and not os.path.exists(name):
+        raise SpectroError(
+            f"The model {name} is not a folder, a Hub id such as microsoft/resnet-18, or one of "
+            f"{listing(classic_models(), 20)}.{did_you_mean(name, classic_models())}"
+        )
+    config, architecture = load_config(name), options.architecture
+    if isinstance(config, SmallNetConfig):
+        raise SpectroError(f"{name} is trained from scratch. Pass --model {config.net}.")
     if architecture == "ast" and config.model_type != AST_TYPE:
         if config.model_type != "vit":
             raise SpectroError(

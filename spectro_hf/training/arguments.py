@@ -15,6 +15,8 @@ from ..data.options import ClipOptions
 from ..data.splits import Split
 from ..errors import SpectroError
 from ..features.settings import FeatureOptions
+from ..models.hardware import has_native_bf16
+from ..models.options import ClassicOptions
 from ..models.recipe import HEAD_ONLY, Recipe
 from ..options import option
 from .augmentation import AugmentationOptions
@@ -30,6 +32,8 @@ _RANGES = {
     "gradient_accumulation_steps": (1, math.inf),
     "early_stopping_patience": (1, math.inf),
     "folds": (2, 1000),
+    "vocabulary_size": (50, 1000),
+    "reduce_to": (1, math.inf),
     "frozen_share": (0, 1),
     **dict.fromkeys(("patch_keep", "crop_share"), (0.01, 1)),
     **dict.fromkeys(("weight_decay", "head_lr_multiplier", "gain_db", "mixup_alpha"), (0, math.inf)),
@@ -38,11 +42,13 @@ _RANGES = {
 
 
 @dataclass
-class SpectroTrainingArguments(AugmentationOptions, FeatureOptions, ClipOptions, TrainingArguments):
+class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions, ClassicOptions, TrainingArguments):
     """`TrainingArguments` with the data, split, feature and augmentation options. Unset ones follow the model."""
 
     dataset: str | None = option(None, "A folder, label table, Parquet, saved dataset, Hub id, or 'synthetic'.")
-    model: str = option(DEFAULT_MODEL, "A Hub id or folder of a ViT, ResNet, DINOv2, timm or AST model.")
+    model: str = option(
+        DEFAULT_MODEL, "A Hub id or folder of a ViT, ResNet, DINOv2, timm or AST model, or a classic name."
+    )
     architecture: Literal["ast"] | None = option(None, "Turn a ViT into a stock AST, which needs no remote code.")
     overwrite_output_dir: bool = option(False, "Replace a finished model in the output folder.")
     freeze_backbone: bool = option(False, "Train only the head.")
@@ -53,7 +59,9 @@ class SpectroTrainingArguments(AugmentationOptions, FeatureOptions, ClipOptions,
     early_stopping_patience: int | None = option(
         None, "Stop after this many validations without a gain, and keep the best weights."
     )
-    folds: int | None = option(None, "For cv: how many grouped folds to make; by default the dataset's own, or 5.")
+    folds: int | None = option(
+        None, "For cv and compare: how many grouped folds to make; by default the dataset's own, or 5."
+    )
     widget_audio: list[str] | None = option(None, "Clips to publish as the model card's examples.")
     license: str | None = option(None, "The licence that the model card states, such as cc-by-4.0.")
 
@@ -76,7 +84,8 @@ class SpectroTrainingArguments(AugmentationOptions, FeatureOptions, ClipOptions,
             if (value := getattr(self, name)) is not None and not lowest <= value <= highest:
                 allowed = f"from {lowest:g} to {highest:g}" if highest < math.inf else f"at least {lowest:.3g}"
                 raise SpectroError(f"--{name} must be {allowed}, got {value}.")
-        self.use_cpu = self.use_cpu or torch.accelerator.current_accelerator(check_available=True) is None
+        if torch.accelerator.current_accelerator(check_available=True) is None:
+            self.use_cpu = True
         if self.bf16 is None:
             self.bf16 = not self.fp16 and has_native_bf16(on_cpu=self.use_cpu)
         self.remove_unused_columns = False  # Batches hold frames, not the model's arguments.
@@ -93,7 +102,7 @@ class SpectroTrainingArguments(AugmentationOptions, FeatureOptions, ClipOptions,
     def changed(self, **values: Any) -> "SpectroTrainingArguments":
         """A copy with other values. Unlike `dataclasses.replace`, it does not set up the devices again."""
         duplicate = copy.copy(self)
-        vars(duplicate).update(values)
+        duplicate.__dict__.update(values)
         return duplicate
 
     def given(self, model: str | os.PathLike | None, dataset: Any) -> tuple["SpectroTrainingArguments", Any]:
@@ -122,7 +131,7 @@ class SpectroTrainingArguments(AugmentationOptions, FeatureOptions, ClipOptions,
             "balance_classes": bool(counts.max() >= SKEW_TO_BALANCE * counts.min()),
             "save_total_limit": None if self.keeps_checkpoints else 2,
         }
-        values = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        values: dict[str, Any] = {name: value for name, value in defaults.items() if getattr(self, name) is None}
         if len(split.validation) and self.eval_strategy == "no":
             values["eval_strategy"] = type(self.eval_strategy)("epoch")
         if self.early_stopping_patience:
@@ -161,11 +170,3 @@ _DERIVED = {
     *("local_rank", "remove_unused_columns", "use_cpu", "fsdp_config", "overwrite_output_dir", "save_total_limit"),
 }
 _FALSE_BY_DEFAULT = {"activation_checkpointing", "gradient_checkpointing"}
-
-
-def has_native_bf16(*, on_cpu: bool) -> bool:
-    """Emulated bfloat16 is slower than float32, so only hardware support counts."""
-    if not on_cpu:
-        return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
-    abilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
-    return bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))

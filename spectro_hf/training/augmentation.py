@@ -10,6 +10,7 @@ from torchaudio.functional import mask_along_axis_iid
 
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.kaldi import DB_PER_NEPER, KaldiFeatureExtractor
+from ..features.summary import SummaryFeatureExtractor
 from ..options import option
 
 NOISE_BELOW_DB = (10.0, 40.0)
@@ -37,7 +38,7 @@ class Augmenter:
         frames = extractor.num_frames
         self.width = min(frames, max(32 * round(frames * (options.crop_share or 1) / 32), 64))
         self.width = frames if (options.crop_share or 1) == 1 else self.width
-        white = np.random.default_rng(0).standard_normal(4 * frames * extractor.hop_length, np.float32)
+        white = np.random.default_rng(0).standard_normal((4 * frames + 8) * extractor.hop_length, np.float32)
         self.white_noise = extractor.transform(white)[2:-2].to(device)
         hertz = torch.from_numpy(extractor.frequencies).float().to(device)
         self.octaves = hertz.log2()[:, None]
@@ -46,6 +47,8 @@ class Augmenter:
     def __call__(self, frames: Tensor, lengths: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Model input and soft targets, from a batch's frames, lengths and targets of shape (clips, classes)."""
         options, clips = self.options, len(lengths)
+        if isinstance(self.extractor, SummaryFeatureExtractor):  # Time averages cannot be shifted or masked.
+            return self.extractor.to_model_input(frames.float()[..., None]), targets
         spare = (lengths - self.width).clamp(min=0)
         shift = self._uniform(clips, -0.5, 0.5) * options.time_shift * lengths
         starts = (self._uniform(clips, 0, 1) * (spare + 1)).long() + shift.long()

@@ -1,7 +1,8 @@
 """Training and testing on every fold."""
 
 import os
-import re
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +12,20 @@ import pandas as pd
 from ..console import say
 from ..data.fitting import survey
 from ..data.sources import Source
+from ..data.splits import Split
 from ..errors import SpectroError
 from ..evaluation.report import RESULT_FILES, write_results
 from ..evaluation.results import Results
+from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..files import read_json, refuse_overwrite, staged, write_csv, write_json
-from ..models.registry import open_backbone
+from ..models.backbone import Backbone
+from ..models.registry import open_model
+from ..models.shallow import Shallow
 from .arguments import SpectroTrainingArguments
-from .folds import fold_splits, pooled, store, stored, summarise
+from .contestants import train_and_test
+from .folds import fold_splits, pooled, safe_name, store, stored, summarise
 from .preparation import featurized, open_training_clips
 from .resuming import run_identity
-from .trainer import SpectroTrainer
 
 CV_FILES = (*RESULT_FILES, "suspects.csv")
 
@@ -40,31 +45,15 @@ def cross_validate(
     if args.push_to_hub:
         raise SpectroError("--push_to_hub is for one model. Push a fold's folder afterwards with `spectro-hf push`.")
     folder = Path(args.output_dir)
-    backbone = open_backbone(args.model, args.architecture)
+    method = open_model(args.model, args)
     clips = open_training_clips(source, args)
     fold_splits(clips, args)  # A wrong flag should not wait for the features.
-    extractor = backbone.choose_extractor(survey(clips), args)
+    extractor = method.choose_extractor(survey(clips), args)
     splits, description = fold_splits(featurized(clips, extractor, args), args)
     identities = {fold: run_identity(args, split) for fold, split in splits.items()}
-    claim_folder(folder, identities, [*CV_FILES, "config.json", *map(fold_folder, splits)], args)
+    claim_folder(folder, identities, [*CV_FILES, "config.json", *(f"fold-{safe_name(fold)}" for fold in splits)], args)
 
-    folds = {}
-    for fold, split in splits.items():
-        record = folder / ".progress" / f"{fold_folder(fold)}.json"
-        if (results := stored(record, split, identities[fold])) is None:
-            say(f"Fold {fold}")
-            settings = args.changed(output_dir=str(folder / fold_folder(fold)), overwrite_output_dir=True)
-            trainer = SpectroTrainer(args=settings, dataset=split, processing_class=extractor)
-            trainer.train()
-            trainer.save_model()
-            results = trainer.results
-            if args.should_save:
-                store(record, results, identities[fold])
-            del trainer
-        else:
-            say(f"Fold {fold} is already done.")
-        folds[fold] = results
-
+    folds = run_folds(method, splits, lambda: (extractor, splits), args, folder)
     together, summary = pooled(folds, description), summarise(folds)
     metrics = {**summary, "split": description, "pooled": together.metrics}
     if args.should_save:
@@ -76,11 +65,30 @@ def cross_validate(
     return metrics
 
 
-def fold_folder(fold: str) -> str:
-    return "fold-" + re.sub(r"[^\w-]", lambda match: f"%{ord(match[0]):X}", fold)
+def run_folds(
+    model: Backbone | Shallow,
+    splits: dict[str, Split],
+    with_features: Callable[[], tuple[SpectrogramFeatureExtractor, dict[str, Split]]],
+    args: SpectroTrainingArguments,
+    folder: Path,
+) -> dict[str, Results]:
+    """Each fold's results, stored or new. `with_features` is called only if a fold is still to do."""
+    folds, prepared = {}, cache(with_features)
+    for fold, split in splits.items():
+        name, identity = f"fold-{safe_name(fold)}", run_identity(args, split)
+        record = folder / ".progress" / f"{name}.json"
+        results = stored(record, split, identity)
+        say(f"Fold {fold}{' is already done.' if results else ''}")
+        if results is None:
+            extractor, featurized_splits = prepared()
+            results = train_and_test(model, extractor, featurized_splits[fold], args, folder / name)
+            if args.should_save:
+                store(record, results, identity)
+        folds[fold] = results
+    return folds
 
 
-def claim_folder(folder: Path, identity: dict[str, Any], names: list[str], args: SpectroTrainingArguments) -> None:
+def claim_folder(folder: Path, identity: dict[str, Any], names: Sequence[str], args: SpectroTrainingArguments) -> None:
     """Go on in a folder that this same run began; in any other, replace nothing unasked."""
     claim = folder / ".progress" / "run.json"
     is_own = claim.is_file() and read_json(claim) == identity

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,11 @@ def fold_splits(clips: Clips, args: SpectroTrainingArguments) -> tuple[dict[str,
     if not splits:
         raise SpectroError("--validation_fold leaves too few folds. Use --validation_size.")
     return splits, f"{len(splits)}-fold cross-validation on {origin}"
+
+
+def safe_name(name: str) -> str:
+    """A fold's or model's name as one folder name, distinct for distinct names."""
+    return quote(name, safe="").replace("%2F", "--").replace(".", "%2E", name.startswith("."))
 
 
 def store(path: Path, results: Results, identity: dict[str, Any]) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import yaml
 
+from ..data.fitting import quiet_level
 from ..data.splits import Split
 from ..data.synthetic import SYNTHETIC
 from ..evaluation.report import RESULT_FILES, write_results
@@ -16,6 +17,7 @@ from ..hub.card import CARD_FILES, write_card
 from ..hub.checkpoint import MODEL_FILES, write_model
 from ..hub.widget import add_widget
 from ..inference.classifier import SoundClassifier
+from ..inference.torch_engine import TorchEngine
 from .arguments import SpectroTrainingArguments
 
 if TYPE_CHECKING:
@@ -71,14 +73,17 @@ def write_run(folder: Path, trainer: "SpectroTrainer") -> None:
             trainer.model,
             extractor,
             thresholds=None if results.thresholds is None else results.thresholds.tolist(),
+            steady_db=quiet_level(split.train),
             class_frequencies=(split.train.class_counts / len(split.train)).round(6).tolist(),
         )
         title = f"{name}: {results.metrics['model']} on {results.metrics['dataset']}"
-        write_results(stage, results, extractor, title=title, history=trainer.state.log_history, settings=settings)
+        engine = TorchEngine(trainer.model, extractor)
+        sections = {"history": trainer.state.log_history, "settings": settings, "engine": engine}
+        write_results(stage, results, extractor, title=title, **sections)
         shown = {"model": trainer.model, "extractor": extractor, "split": split, "results": results}
         write_card(stage, model_id=name, settings=settings, dataset_id=dataset_id, license=args.license, **shown)
         if args.widget_audio:
-            add_widget(stage, SoundClassifier.from_pretrained(stage, device="cpu"), args.widget_audio)
+            add_widget(stage, SoundClassifier(engine), args.widget_audio)
         write_csv(stage / SPLIT_FILE, _split_table(split))
         (stage / SETTINGS_FILE).write_text(_settings_yaml(args), encoding="utf-8")
 

@@ -19,6 +19,7 @@ from ..errors import SpectroError, listing
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.settings import describe
 from ..models.backbone import Backbone
+from ..models.shallow import Shallow
 from .arguments import SpectroTrainingArguments
 
 
@@ -71,7 +72,7 @@ def fitted_to(extractor: SpectrogramFeatureExtractor, split: Split) -> Spectrogr
     return extractor
 
 
-def run_facts(args: SpectroTrainingArguments, backbone: Backbone, split: Split) -> dict[str, Any]:
+def run_facts(args: SpectroTrainingArguments, backbone: Backbone | Shallow, split: Split) -> dict[str, Any]:
     """What metrics.json says besides the scores. It names no local path, since it goes to the Hub."""
     return {
         "n_train": len(split.train),

@@ -36,8 +36,10 @@ from ..files import stable_hash
 from ..hub.push import check_can_push, push_model
 from ..hub.widget import check_widget_audio
 from ..inference.scores import probabilities
+from ..models.backbone import head_of
 from ..models.loading import quiet_transformers
-from ..models.registry import open_backbone
+from ..models.registry import open_model
+from ..models.shallow import Shallow
 from ..models.vision_transformers import drop_patches
 from .arguments import SpectroTrainingArguments
 from .augmentation import Augmenter
@@ -85,7 +87,9 @@ class SpectroTrainer(Trainer):
                 model.save_pretrained(model := self._model_copy.name)
         args, source = args.given(model, train_dataset if dataset is None else dataset)
         _check_before_training(args)
-        self.backbone = open_backbone(args.model, args.architecture)
+        if isinstance(backbone := open_model(args.model, args), Shallow):
+            raise SpectroError(f"{args.model} could be saved only as a pickle. Score it with `compare` or `cv`.")
+        self.backbone = backbone
         if isinstance(source, Split):
             self.split, extractor = source, processing_class
         else:
@@ -99,6 +103,9 @@ class SpectroTrainer(Trainer):
         self.temperature = 1.0
         self._keeps_checkpoints, self._saved_to = args.keeps_checkpoints, set[Path]()
         args = args.resolved(self.backbone.recipe, self.split)
+        if backbone.recipe.plain_adam and args.optim == SpectroTrainingArguments.optim:
+            adam = {"lr": args.learning_rate, "betas": (args.adam_beta1, args.adam_beta2), "eps": args.adam_epsilon}
+            trainer_options.setdefault("optimizer_cls_and_kwargs", (torch.optim.Adam, {**adam, "fused": True}))
         set_seed(args.seed)
         super().__init__(
             model=self.backbone.build(extractor, self.split.train, on_cpu=args.device.type == "cpu"),
@@ -117,13 +124,14 @@ class SpectroTrainer(Trainer):
         if args.crop_share != 1 and self.backbone.recipe.crop_share == 1:
             raise SpectroError(f"--crop_share is for convolutional nets, and {args.model} takes one size only.")
         self.augmenter = Augmenter(self.processing_class, args, args.device)
-        self.model.requires_grad_(not args.freeze_backbone)
+        if args.freeze_backbone:
+            self.model.requires_grad_(False)
         self.backbone.freeze_lowest(self.model, args.frozen_share or 0)
-        self.backbone.head(self.model).requires_grad_(True)
+        head_of(self.model).requires_grad_(True)
         for name, parameter in self.model.named_parameters():
             parameter.requires_grad &= "mask_token" not in name  # Unused, which distributed training rejects.
         if tokens and args.patch_keep != 1:
-            tokens[0].register_forward_hook(partial(_drop_in_training, keep=args.patch_keep, prefix=tokens[1]))
+            tokens[0].register_forward_hook(partial(_drop_in_training, keep=args.patch_keep or 1, prefix=tokens[1]))
 
     def _set_up_callbacks(self) -> None:
         self._identity = run_identity(self.args, self.split)
@@ -148,7 +156,7 @@ class SpectroTrainer(Trainer):
                 remove_checkpoints(folder, keep=own)
             if resume := str(own[-1]) if own else None:
                 say(f"Resuming from {resume}.")
-        elif resume and not Path(resume, "trainer_state.json").is_file():
+        elif resume and not Path(str(resume), "trainer_state.json").is_file():
             raise SpectroError(f"--resume_from_checkpoint {resume} is not a checkpoint-N folder.")
         with reusing_memory():
             output = super().train(resume, **options)
@@ -157,7 +165,7 @@ class SpectroTrainer(Trainer):
         for buffer in self.model.buffers():
             broadcast(buffer)
         self._calibrate()
-        vars(self).pop("results", None)
+        self.__dict__.pop("results", None)
         return output
 
     def get_train_dataloader(self) -> DataLoader:
@@ -165,22 +173,15 @@ class SpectroTrainer(Trainer):
         if not args.balance_classes and not isinstance(clips.audio, ShardAudio):
             return super().get_train_dataloader()
         seed = args.seed if args.data_seed is None else args.data_seed
-        loader = DataLoader(
-            self.train_dataset,
-            batch_size=args.train_batch_size,
-            sampler=EpochSampler(clips, balanced=bool(args.balance_classes), seed=seed),
-            collate_fn=already_collated,
-            drop_last=args.dataloader_drop_last,
-            num_workers=args.dataloader_num_workers,
-            pin_memory=args.dataloader_pin_memory,
-        )
-        return self.accelerator.prepare(loader)
+        sampler = EpochSampler(clips, balanced=bool(args.balance_classes), seed=seed)
+        batching = {"batch_size": args.train_batch_size, "drop_last": args.dataloader_drop_last}
+        return self._loader(self.train_dataset, sampler=sampler, **batching)
 
     def create_optimizer(self, *model: Any, **options: Any) -> torch.optim.Optimizer:
         """The stock optimiser, with the head in groups of its own at a higher rate."""
         is_new = self.optimizer is None
         optimizer = super().create_optimizer(*model, **options)
-        head = {id(parameter) for parameter in self.backbone.head(self.model).parameters()}
+        head = {id(parameter) for parameter in head_of(self.model).parameters()}
         for group in list(optimizer.param_groups) if is_new else []:
             if in_head := [parameter for parameter in group["params"] if id(parameter) in head]:
                 group["params"] = [parameter for parameter in group["params"] if id(parameter) not in head]
@@ -218,10 +219,15 @@ class SpectroTrainer(Trainer):
         return self._loss(logits, self._as_rows(labels)), logits, labels.long()
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader:
-        return super().get_eval_dataloader(None if eval_dataset is None else self._as_batches(eval_dataset))
+        return self.get_test_dataloader(self.eval_dataset if eval_dataset is None else eval_dataset)
 
     def get_test_dataloader(self, test_dataset: Any) -> DataLoader:
-        return super().get_test_dataloader(self._as_batches(test_dataset))
+        """Every clip, even with `dataloader_drop_last`."""
+        return self._loader(self._as_batches(test_dataset), batch_size=self.args.eval_batch_size)
+
+    def _loader(self, batches: ClipBatches, **order: Any) -> DataLoader:
+        workers = {"num_workers": self.args.dataloader_num_workers, "pin_memory": self.args.dataloader_pin_memory}
+        return self.accelerator.prepare(DataLoader(batches, collate_fn=already_collated, **workers, **order))
 
     def log(self, logs: dict[str, float], *more: Any, **options: Any) -> None:
         if "loss" in logs and not self.multi_label:
@@ -235,7 +241,7 @@ class SpectroTrainer(Trainer):
         train, test = self.split.train, self.split.test
         scores = probabilities(self._logits(test), multi_label=self.multi_label)
         is_best = self.args.load_best_model_at_end and self.state.best_model_checkpoint
-        trained = next((entry for entry in reversed(self.state.log_history) if "train_runtime" in entry), {})
+        trained: dict = next((entry for entry in reversed(self.state.log_history) if "train_runtime" in entry), {})
         facts = {
             **run_facts(self.args, self.backbone, self.split),
             "weights": "the step that did best on validation" if is_best else "the last step",
@@ -303,8 +309,8 @@ class SpectroTrainer(Trainer):
         self.temperature = fit_temperature(logits, validation.targets)
         # Folded into the head, the temperature holds wherever the weights are loaded.
         with torch.no_grad():
-            for parameter in self.backbone.head(self.model).parameters():
-                parameter /= self.temperature
+            for parameter in head_of(self.model).parameters():
+                parameter.div_(self.temperature)
 
     def _logits(self, clips: Any) -> np.ndarray:
         if not len(clips):

@@ -1,0 +1,187 @@
+"""Exporting a checkpoint to ONNX, with the spectrogram inside the graph."""
+
+import contextlib
+import io
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..data.clips import Clips
+from ..data.opening import open_clips
+from ..data.options import ClipOptions
+from ..data.reading import examine
+from ..data.sources import Source
+from ..data.splits import make_split
+from ..data.synthetic import assorted_sounds
+from ..errors import SpectroError, require
+from ..features.feature_extraction_spectrogram import DYNAMIC_RANGE_DB
+from ..features.kaldi import KaldiFeatureExtractor
+from ..files import refuse_overwrite, staged, write_json
+from ..models.modeling_small_net import SmallNetForAudioClassification
+from ..options import option
+from .checkpoint_format import FORMAT_VERSION
+from .engine import EXPORT_CONFIG, EXPORT_MODEL
+from .onnx_engine import WINDOW_LOGITS, WINDOWS, OnnxEngine
+from .torch_engine import TorchEngine
+
+OPSET = 20
+CALIBRATION_CLIPS, CHECK_CLIPS = 100, 32
+LARGEST_FLOAT_DIFFERENCE = 0.02
+Audio = list[tuple[np.ndarray, int]]
+
+
+@dataclass
+class ExportOptions(ClipOptions):
+    int8: bool = option(False, "Quantise to 8 bits: about a quarter of the size, and faster.")
+    overwrite_output_dir: bool = option(False, "Replace an earlier export in the output folder.")
+
+
+def export_onnx(
+    model: str | os.PathLike, output_dir: str | os.PathLike, *, dataset: Source | None = None, **options: Any
+) -> dict[str, Any]:
+    """Write model.onnx and onnx_config.json, and return how closely they follow the torch model.
+
+    With a `dataset`, int8 calibrates on its training split and the check runs on its test split. Without, both use
+    synthetic sounds. `options` are `int8`, `overwrite_output_dir` and the data and split flags.
+    """
+    settings, folder = ExportOptions(**options), Path(output_dir)
+    onnx = require("onnx", extra="onnx")
+    for needed in ("onnxruntime", "onnxscript"):
+        require(needed, extra="onnx")
+    from .onnx_graph import with_audio_input
+
+    refuse_overwrite(folder, ["config.json"], way_out="An export needs a folder of its own.")
+    refuse_overwrite(folder, () if settings.overwrite_output_dir else (EXPORT_MODEL, EXPORT_CONFIG))
+    engine = TorchEngine.load(model, "cpu")
+    facts, extractor = engine.facts, engine.extractor
+    is_small_net = isinstance(engine.model, SmallNetForAudioClassification)
+    if is_small_net or facts.frame_span is None or isinstance(extractor, KaldiFeatureExtractor):
+        raise SpectroError(f"{model} cannot be exported: that takes an image backbone, on any features but cqt.")
+    calibration, check = _real_clips(dataset, settings) if dataset is not None else _synthetic_clips(engine)
+
+    with staged(folder, last=EXPORT_CONFIG) as stage:
+        path = stage / EXPORT_MODEL
+        with _silenced():
+            _export_network(engine, path)
+            if settings.int8:
+                _quantise(path, engine, calibration)
+        network = onnx.load(path)
+        for node in network.graph.node:
+            del node.metadata_props[:]  # Stack traces, with this machine's paths.
+        onnx.save(with_audio_input(network, extractor, classes=len(facts.labels), multi_label=facts.multi_label), path)
+        config = {"format_version": FORMAT_VERSION, "int8": settings.int8, "model": asdict(facts)}
+        write_json(stage / EXPORT_CONFIG, config)
+        ours, theirs = engine.score_clips(check), OnnxEngine(stage).score_clips(check)
+        closeness: dict[str, Any] = {
+            "audio": "synthetic" if dataset is None else "real",
+            "clips": len(check),
+            "same_top_class": float((ours.argmax(1) == theirs.argmax(1)).mean()),
+            "largest_difference": float(np.abs(ours - theirs).max()),
+            "mean_difference": float(np.abs(ours - theirs).max(1).mean()),
+            "megabytes": round(path.stat().st_size / 1e6, 1),
+        }
+        if not settings.int8 and not closeness["largest_difference"] < LARGEST_FLOAT_DIFFERENCE:
+            raise SpectroError(
+                f"The export's scores are off by {closeness['largest_difference']:.3f}, so it was not kept."
+            )
+        write_json(stage / EXPORT_CONFIG, {**config, "check": closeness})
+    return closeness
+
+
+class Network(nn.Module):
+    def __init__(self, engine: TorchEngine) -> None:
+        super().__init__()
+        self.model, self.extractor = engine.model.to(memory_format=torch.contiguous_format), engine.extractor
+
+    def forward(self, windows: Tensor) -> Tensor:
+        return self.model(self.extractor.to_model_input(windows.permute(0, 2, 3, 1))).logits
+
+
+def _export_network(engine: TorchEngine, path: Path) -> None:
+    example = torch.zeros(2, engine.facts.num_frames, *engine.extractor.frame_shape)
+    names: dict[str, Any] = {"input_names": [WINDOWS], "output_names": [WINDOW_LOGITS]}
+    shapes = ({0: torch.export.Dim("windows")},)
+    program = torch.onnx.export(
+        Network(engine).eval(), (example,), dynamic_shapes=shapes, opset_version=OPSET, verbose=False, **names
+    )
+    program.save(path, external_data=False)  # type: ignore[union-attr]
+
+
+def _quantise(path: Path, engine: TorchEngine, clips: Audio) -> None:
+    """Convolutions get fixed ranges. Transformers' activations have outliers, so theirs are found at run time."""
+    import onnx
+    from onnxruntime import quantization
+
+    network = onnx.load(path)
+    del network.graph.value_info[:]  # The exporter's shapes clash with those that the quantiser infers.
+    onnx.save(network, path)
+    convolutions = [node for node in network.graph.node if node.op_type == "Conv"]
+    shared = {"per_channel": True, "weight_type": quantization.QuantType.QInt8}
+    if len(convolutions) < 4:
+        quantization.quantize_dynamic(path, path, op_types_to_quantize=["MatMul"], **shared)
+        return
+
+    extractor = engine.extractor
+    windows = (extractor.loudest_window(extractor.spectrogram(*clip)).permute(0, 3, 1, 2) for clip in clips)
+    feeds = ({WINDOWS: window.contiguous().numpy()} for window in windows)
+
+    class Reader(quantization.CalibrationDataReader):
+        def get_next(self) -> dict[str, np.ndarray] | None:
+            return next(feeds, None)
+
+    quantization.quantize_static(
+        path,
+        path,
+        Reader(),
+        op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
+        activation_type=quantization.QuantType.QUInt8,
+        extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05},
+        **shared,
+    )
+
+
+def _real_clips(dataset: Source, options: ExportOptions) -> tuple[Audio, Audio]:
+    def decoded(clips: Clips, most: int) -> Audio:
+        rows = [row for block in clips.sample(most).row_blocks() for row in block]
+        found = [examine(row, lambda samples, rate: (samples[: 30 * rate].copy(), rate))[1] for row in rows]
+        if not any(found):
+            clips.examined().readable(skip=False)
+        return [clip for clip in found if clip]
+
+    split = make_split(open_clips(dataset, options), options)
+    return decoded(split.train, CALIBRATION_CLIPS), decoded(split.test if len(split.test) else split.train, CHECK_CLIPS)
+
+
+def _synthetic_clips(engine: TorchEngine) -> tuple[Audio, Audio]:
+    """Assorted sounds, brought to about the level of the training clips."""
+    facts, random = engine.facts, np.random.default_rng(0)
+    clips = []
+    for samples in assorted_sounds(CALIBRATION_CLIPS + CHECK_CLIPS, facts.window_seconds, facts.sampling_rate):
+        gain = (
+            facts.floor_db
+            + DYNAMIC_RANGE_DB
+            + random.uniform(-15, 8)
+            - float(engine.extractor.spectrogram(samples).max())
+        )
+        clips.append((samples * 10 ** (gain / 20), facts.sampling_rate))
+    return clips[CHECK_CLIPS:], clips[:CHECK_CLIPS]
+
+
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    """The exporter and the quantiser advise their own developers at length."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        logging.disable(disabled)

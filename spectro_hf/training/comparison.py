@@ -1,0 +1,77 @@
+"""Several models on identical splits."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from ..console import say
+from ..data.clips import Clips
+from ..data.fitting import survey
+from ..data.sources import Source
+from ..data.splits import Split, fold_names
+from ..errors import SpectroError
+from ..evaluation.leaderboard import LEADERBOARD_FILES, write_leaderboard
+from ..evaluation.results import Results
+from ..files import staged
+from ..models.classic import classic_models
+from ..models.registry import open_model
+from .arguments import DEFAULT_MODEL, SpectroTrainingArguments
+from .cross_validation import claim_folder, run_folds
+from .folds import fold_splits, pooled, safe_name, summarise
+from .preparation import featurized, open_training_clips, split_for
+from .resuming import run_identity
+
+
+def compare(
+    models: Sequence[str] | None = None, args: SpectroTrainingArguments | None = None, *, dataset: Source | None = None
+) -> pd.DataFrame:
+    """Train and test each model on the same splits, and return the leaderboard, best first.
+
+    `models` are classic names and backbone ids; by default every classic one and ResNet-18. A model that fails gets
+    its `error` in the table, and a second call skips what is done.
+    """
+    args, source = (args or SpectroTrainingArguments()).given(DEFAULT_MODEL, dataset)
+    if args.push_to_hub or args.world_size > 1:
+        raise SpectroError("compare runs in one process and pushes nothing. Use `train` or `cv` for the winner.")
+    names, folder = list(dict.fromkeys(models or [*classic_models(), DEFAULT_MODEL])), Path(args.output_dir)
+    clips = open_training_clips(source, args)
+    _splits(clips, args)  # A wrong flag should not wait for the audio.
+    splits, description = _splits(clips.examined().readable(skip=args.skip_unreadable), args)
+    claim_folder(folder, {fold: run_identity(args, split) for fold, split in splits.items()}, LEADERBOARD_FILES, args)
+    surveys = survey(next(iter(splits.values())).train if len(splits) == 1 else clips)
+
+    def run(name: str) -> dict[str, Results]:
+        settings = args.changed(model=name)
+        model = open_model(name, settings)
+
+        def with_features() -> tuple:
+            extractor = model.choose_extractor(surveys, settings)
+            return extractor, _splits(featurized(clips, extractor, settings), settings)[0]
+
+        return run_folds(model, splits, with_features, settings, folder / safe_name(name))
+
+    outcomes: dict[str, tuple[Results, dict] | str] = {}
+    for name in names:
+        say(f"\n{name}")
+        try:
+            folds = run(name)
+            outcomes[name] = pooled(folds, description), summarise(folds)
+        except Exception as error:  # Whatever stops one model, the others' results still count.
+            outcomes[name] = " ".join(str(error).split()) or type(error).__name__
+            say(f"{name} failed: {outcomes[name]}")
+        with staged(folder, last="leaderboard.csv") as stage:
+            table = write_leaderboard(stage, outcomes, description)
+    return table
+
+
+def _splits(clips: Clips, args: SpectroTrainingArguments) -> tuple[dict[str, Split], str]:
+    """Every fold where there are folds, unless the flags or the dataset name one test split."""
+    has_own_test = "split" in clips.table and (clips.table["split"] == "test").any()
+    one_is_named = args.test_fold is not None or args.test_size is not None or has_own_test
+    if args.folds or (fold_names(clips) and args.split == "auto" and not one_is_named):
+        return fold_splits(clips, args)
+    split = split_for(clips, args)
+    if not len(split.test):
+        raise SpectroError("compare needs test clips. Give a --test_size above 0.")
+    return {str(args.test_fold or "test"): split}, split.description
