@@ -22,7 +22,7 @@ from .common import DATA, command, run_command, scratch, seconds_for
 RATE, SECONDS = 44_100, 600
 PEER = """
 import sys, time, opensoundscape
-model = opensoundscape.CNN("resnet18", classes=list("abcdefghij"), sample_duration=5.0, sample_rate=32000, arch_weights=None)
+model = opensoundscape.CNN("resnet18", list("abcdefghij"), sample_duration=5.0, sample_rate=32000, arch_weights=None)
 times = []
 for workers in (0, 0, 2):
     start = time.perf_counter()

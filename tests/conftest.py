@@ -98,6 +98,7 @@ def trained(tmp_path_factory, backbones, tones, awkward_table, chords):
         *QUICK[:2],
         *QUICK[4:],
     )
+    runs["vit"] += ("--patch_keep", 0.75)
     runs["awkward"] = (*runs["resnet"], "--dataset", awkward_table, "--widget_audio", tones / "low" / "0.wav")
     runs["multi-label"] = (*runs["resnet"], "--dataset", chords, "--validation_size", 0.25, "--num_train_epochs", 30)
     root = tmp_path_factory.mktemp("trained")

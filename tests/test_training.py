@@ -55,7 +55,7 @@ def test_predict_scores_the_rest_after_a_bad_file(trained, tones, cli, tmp_path)
 
 def test_saved_settings_repeat_the_run_and_another_seed_does_not(trained, cli, tmp_path):
     config = trained("vit") / "training_config.yaml"
-    assert yaml.safe_load(config.read_text())["patch_keep"] == 0.4
+    assert yaml.safe_load(config.read_text())["head_lr_multiplier"] == 10
     printed = cli("train", "--config", config, "--output_dir", tmp_path / "same").out
     assert printed.split()[:4] == ["class", "precision", "recall", "F1"]
     cli("train", "--config", config, "--output_dir", tmp_path / "other", "--seed", 1)

@@ -1,10 +1,12 @@
-"""Training defaults for each kind of model. docs/training.md has the measurements behind them."""
+"""Training defaults for each kind of model. docs/benchmarks.md has the measurements behind them."""
 
 import math
 from dataclasses import dataclass
 
 # Fewer updates than this leave a small dataset half learnt, whatever the number of epochs.
 FEWEST_STEPS = 60
+# Short clips have few patches, and too little is left of a word if most are dropped.
+FEWEST_PATCHES = 50
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,8 @@ class Recipe:
     weight_decay: float = 0.05
     patch_keep: float = 1.0
     crop_share: float = 1.0
+    time_mask: float = 0.15
+    frequency_mask: float = 0.125
     frozen_share: float = 0.0
     plain_adam: bool = False  # Weight decay as an L2 penalty, not AdamW's.
 
@@ -30,9 +34,15 @@ class Recipe:
 CONVOLUTIONAL = Recipe(
     learning_rate=5e-4, epochs_at_1000_clips=12, head_lr_multiplier=5, crop_share=0.625, frozen_share=0.1
 )
-# Spectrogram patches are redundant, so most can be dropped. The new head starts at zero and must catch up.
+# Spectrogram patches are redundant, so most can be dropped. With SpecAugment on top, short runs underfit.
 TRANSFORMER = Recipe(
-    learning_rate=1e-4, epochs_at_1000_clips=5, head_lr_multiplier=20, patch_keep=0.4, frozen_share=0.34
+    learning_rate=3e-4,
+    epochs_at_1000_clips=6,
+    head_lr_multiplier=10,
+    patch_keep=0.4,
+    frozen_share=0.34,
+    time_mask=0.0,
+    frequency_mask=0.0,
 )
 HEAD_ONLY = Recipe(learning_rate=3e-3, epochs_at_1000_clips=8)
 FROM_SCRATCH = Recipe(learning_rate=1e-3, epochs_at_1000_clips=30, batch_size=32)

@@ -27,7 +27,7 @@ def drop_patches(tokens: Tensor, *, keep: float, prefix: int) -> Tensor:
     """A random share of each row's patches, after the `prefix` class tokens."""
     rows, patches = tokens.shape[0], tokens.shape[1] - prefix
     order = torch.rand(rows, patches, device=tokens.device).argsort(1)
-    kept = order[:, : max(round(keep * patches), min(patches, 16))] + prefix
+    kept = order[:, : max(round(keep * patches), 1)] + prefix
     return torch.cat([tokens[:, :prefix], tokens.gather(1, kept[..., None].expand(-1, -1, tokens.shape[2]))], dim=1)
 
 

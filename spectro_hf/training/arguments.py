@@ -17,7 +17,7 @@ from ..errors import SpectroError
 from ..features.settings import FeatureOptions
 from ..models.hardware import has_native_bf16
 from ..models.options import ClassicOptions
-from ..models.recipe import HEAD_ONLY, Recipe
+from ..models.recipe import FEWEST_PATCHES, HEAD_ONLY, Recipe
 from ..options import option
 from .augmentation import AugmentationOptions
 
@@ -114,7 +114,7 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
             dataset=self.dataset if isinstance(source, Split) else name,
         ), source
 
-    def resolved(self, recipe: Recipe, split: Split) -> "SpectroTrainingArguments":
+    def resolved(self, recipe: Recipe, split: Split, *, patches: int) -> "SpectroTrainingArguments":
         """A copy in which the recipe and the data have filled in what was left unset."""
         recipe = HEAD_ONLY if self.freeze_backbone else recipe
         batch_size = self.per_device_train_batch_size or recipe.batch_size
@@ -126,7 +126,9 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
             "weight_decay": recipe.weight_decay,
             "head_lr_multiplier": recipe.head_lr_multiplier,
             "frozen_share": recipe.frozen_share,
-            "patch_keep": recipe.patch_keep,
+            "patch_keep": min(max(recipe.patch_keep, round(FEWEST_PATCHES / patches, 2)), 1.0),
+            "time_mask": recipe.time_mask,
+            "frequency_mask": recipe.frequency_mask,
             "crop_share": recipe.crop_share,
             "balance_classes": bool(counts.max() >= SKEW_TO_BALANCE * counts.min()),
             "save_total_limit": None if self.keeps_checkpoints else 2,

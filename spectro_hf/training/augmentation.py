@@ -23,8 +23,8 @@ class AugmentationOptions:
 
     time_shift: float = option(1.0, "Largest circular shift in time, as a share of the clip.")
     gain_db: float = option(6.0, "Largest change of level, in decibels.")
-    frequency_mask: float = option(0.125, "SpecAugment: the widest mask, as a share of the bands.")
-    time_mask: float = option(0.15, "SpecAugment: the widest mask, as a share of the frames.")
+    frequency_mask: float | None = option(None, "SpecAugment: the widest mask, as a share of the bands.")
+    time_mask: float | None = option(None, "SpecAugment: the widest mask, as a share of the frames.")
     noise_share: float = option(0.25, "Share of clips that get a noise floor 10 to 40 dB below them.")
     mixup_alpha: float = option(0.0, "Mixup's Beta parameter; try 0.2 on long runs.")
     crop_share: float | None = option(None, "Share of the window that a convolutional net sees in training.")
@@ -91,6 +91,6 @@ class Augmenter:
         """One mask for all of a clip's channels."""
         rows = self.extractor.image_size[0]
         keep = image.new_ones(len(image), 1, rows, self.width)
-        keep = mask_along_axis_iid(keep, math.floor(rows * self.options.frequency_mask), 0.0, 2)
-        keep = mask_along_axis_iid(keep, math.floor(self.width * self.options.time_mask), 0.0, 3)
+        keep = mask_along_axis_iid(keep, math.floor(rows * (self.options.frequency_mask or 0)), 0.0, 2)
+        keep = mask_along_axis_iid(keep, math.floor(self.width * (self.options.time_mask or 0)), 0.0, 3)
         return image * (keep if image.ndim == 4 else keep[:, 0].transpose(1, 2))

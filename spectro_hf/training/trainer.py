@@ -1,5 +1,6 @@
 """The Trainer."""
 
+import math
 import os
 import tempfile
 from functools import cached_property, partial
@@ -102,7 +103,8 @@ class SpectroTrainer(Trainer):
         self.thresholds = np.full(len(self.split.train.labels), 0.5) if self.multi_label else None
         self.temperature = 1.0
         self._keeps_checkpoints, self._saved_to = args.keeps_checkpoints, set[Path]()
-        args = args.resolved(self.backbone.recipe, self.split)
+        patches = max(math.prod(extractor.image_size) // backbone.patch_size**2, 1)
+        args = args.resolved(backbone.recipe, self.split, patches=patches)
         if backbone.recipe.plain_adam and args.optim == SpectroTrainingArguments.optim:
             adam = {"lr": args.learning_rate, "betas": (args.adam_beta1, args.adam_beta2), "eps": args.adam_epsilon}
             trainer_options.setdefault("optimizer_cls_and_kwargs", (torch.optim.Adam, {**adam, "fused": True}))

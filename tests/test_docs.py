@@ -1,0 +1,44 @@
+"""The manual's snippets run, with tiny models in place of those on the Hub."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+from .helpers import ROOT, tone, write
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These need the Hub, a microphone, a browser or data that is not here, or are run before the others.
+NOT_RUN = re.compile(
+    r"push|MIT/|UrbanSound8K|shared/data|runs/| listen | app out$|train --dataset clips --output_dir out\b"
+)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_snippets_run(page, backbones, trained, tones, cli, tmp_path, monkeypatch):
+    shutil.copytree(trained("resnet"), tmp_path / "out")
+    (tmp_path / "clips").symlink_to(tones)
+    write(tmp_path / "clip.wav", tone(300))
+    write(tmp_path / "long.wav", tone(300, 3))
+    monkeypatch.chdir(tmp_path)
+    text = page.read_text(encoding="utf-8").replace("cv --dataset", "cv --model microsoft/resnet-18 --dataset")
+    text = text.replace("microsoft/resnet-18", str(backbones["resnet"]))
+    text = text.replace("google/vit-base-patch16-224", str(backbones["vit"]))
+    names = {}
+    for language, code in re.findall(r"```(python|bash)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(code, names)
+        for line in code.splitlines():
+            if line.startswith("spectro-hf ") and not NOT_RUN.search(line):
+                cli(*shlex.split(line, comments=True)[1:])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
