@@ -92,7 +92,7 @@ def test_statistics_standardise_and_settings_survive_saving(tmp_path):
 
 @pytest.mark.parametrize(
     ("hertz", "rate", "seconds", "expected_rate"),
-    [(900, 8000, 0.5, 8000), (900, 44_100, 5, 32_000), (10_000, 48_000, 3, 32_000), (45_000, 192_000, 0.2, 192_000)],
+    [(900, 8000, 0.5, 8000), (900, 44_100, 5, 44_100), (10_000, 96_000, 3, 32_000), (45_000, 192_000, 0.2, 192_000)],
 )
 def test_settings_suit_the_clips(hertz, rate, seconds, expected_rate):
     clips = [tone(hertz, seconds, seed, rate) + np.resize(NOISE, round(rate * seconds)) / 5 for seed in range(4)]

@@ -125,7 +125,7 @@ def choose_kaldi_extractor(
     if stock:
         return KaldiFeatureExtractor.from_stock(stock, num_frames=num_frames)
     # Without torchaudio the stock extractor is right only at 16 kHz, so only sound above 8 kHz moves it.
-    rate = options.sampling_rate or max(_choose_range(surveys, options, usual_top=8000)[0], 16_000)
+    rate = options.sampling_rate or max(round(2 * _choose_range(surveys, options, usual_top=8000)[1]), 16_000)
     n_mels = _whole_patches(options.n_mels or 128, patch_size)
     return KaldiFeatureExtractor.create(sampling_rate=rate, num_frames=num_frames, n_mels=n_mels)
 
@@ -148,8 +148,9 @@ def _choose_range(surveys: list[ClipSurvey], options: FeatureOptions, *, usual_t
     native = int(np.quantile([clip.rate for clip in surveys], 0.97, method="higher"))
     needed = options.f_max or min(max(reach, 2 * (options.f_min or 0), 400), native / 2)
     enough = min((rate for rate in (*RATES, native) if rate >= 2 * needed), default=math.ceil(2 * needed))
-    rate = options.sampling_rate or enough
-    return rate, options.f_max or min(rate, max(native, 2 * needed)) / 2
+    # Resampling costs more than a transform half as large again.
+    rate = options.sampling_rate or (native if enough <= native <= 1.5 * enough else enough)
+    return rate, options.f_max or min(rate, max(native, 2 * needed), options.sampling_rate or enough) / 2
 
 
 def _choose_seconds(surveys: list[ClipSurvey], options: FeatureOptions) -> float:
