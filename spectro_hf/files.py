@@ -14,7 +14,7 @@ from .errors import SpectroError, listing
 if TYPE_CHECKING:
     import pandas as pd
 
-_OVERWRITE_ADVICE = "Choose another --output_dir, or pass --overwrite_output_dir to replace them."
+OVERWRITE_ADVICE = "Choose another --output_dir, or pass --overwrite_output_dir to replace them."
 _FORMULA = re.compile(r"(?![-+]?\d+(\.\d+)?$)[=+\-@\t\r]")
 
 
@@ -61,7 +61,7 @@ def new_file(path: Path, *, overwrite: bool) -> Iterator[Path]:
         unfinished.unlink(missing_ok=True)
 
 
-def refuse_overwrite(folder: Path, names: Iterable[str], way_out: str = _OVERWRITE_ADVICE) -> None:
+def refuse_overwrite(folder: Path, names: Iterable[str], way_out: str = OVERWRITE_ADVICE) -> None:
     """Raise if writing `names` into `folder` would replace something."""
     if folder.exists() and not folder.is_dir():
         raise SpectroError(f"--output_dir {folder} is a file. Give a folder.")

@@ -113,6 +113,7 @@ def test_a_failure_loses_nothing_and_a_rerun_skips_what_is_done(awkward_table, c
         cross_validation, "train_and_test", lambda model, *more: trained.append(model.name) or original(model, *more)
     )
     cli(*compare, "knn", "svm")
+    assert {"knn", "svm"} < set(cli(*compare, "knn").out.split())
     assert trained == ["knn"] * 3 and "<script>" not in (tmp_path / "report.html").read_text()
     assert "--overwrite_output_dir" in cli(*compare, "svm", "--test_fold", 1, code=2).err
     assert (

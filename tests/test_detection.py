@@ -60,7 +60,16 @@ def test_a_sound_keeps_its_class_wherever_the_windows_fall(classifier, start, la
 @pytest.mark.parametrize("slope", [0, 1, 2])
 def test_silence_and_faint_noise_give_no_event(classifier, slope):
     noise = coloured_noise(60 * RATE, slope, RATE, np.random.default_rng(0)) * 10 ** (-48 / 20)
-    for samples in (np.zeros(5 * RATE), np.full(RATE, 0.2), noise, np.pad(noise, 9 * RATE), noise[:1]):
+    dipped = noise * np.where(np.abs(np.arange(len(noise)) - 9 * RATE) < 2 * RATE, 0.1, 1)
+    for samples in (
+        dipped,
+        noise / 9 + 0.05,
+        np.zeros(5 * RATE),
+        np.full(RATE, 0.2),
+        noise,
+        np.pad(noise, 9 * RATE),
+        noise[:1],
+    ):
         assert classifier.detect(samples, RATE).empty
 
 

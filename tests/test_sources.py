@@ -73,6 +73,8 @@ def test_xlsx_with_a_title_and_numbers(two):
         ("file,label,start,end\na.wav,x,soon,2", "row 2: 'soon' is not a time"),
         ("file,label,start,end\na.wav,x,3,2", "row 2: the end"),
         ("file,label,fold\na.wav,x,1\nb.wav,y,", "row 3: no fold"),
+        ("file,label\na.wav,x\nb.wav,x\na.wav,y", "row 2, 4: one clip with different labels"),
+        ("file,label,start\na.wav,x,1", "no end or duration"),
         ("file,label\n", "no rows"),
         ("", "no rows"),
     ],
@@ -86,7 +88,7 @@ def test_unclear_tables_name_the_cause(two, text, message):
     "text",
     [
         "file,labels\na.wav,dog;cat\nb.wav,cat\nc.wav,",
-        'file,labels\na.wav,"dog, cat"\nb.wav,cat\nc.wav,"cat,dog"\nc.wav,dog\nc.wav,',
+        'file,labels\na.wav,"dog, cat"\nb.wav,cat\na.wav,dog\nc.wav,',
         "file;tags\na.wav;dog|cat\nb.wav;cat\nc.wav;",
         "file,labels\na.wav,\"['dog', 'cat']\"\nb.wav,['cat']\nc.wav,[]",
         "file,dog,cat\na.wav,1,1\nb.wav,0,TRUE\nc.wav,0,0",
@@ -160,6 +162,20 @@ def test_start_and_end_cut_clips(tmp_path):
     write(tmp_path / "long.wav", tone(500, 70))
     found = inspect_dataset(table(tmp_path, "file;label;Start (s);End (s)\nlong.wav;x;0,5;1\nlong.wav;y;1:00;1:02"))
     assert (found["seconds"]["min"], found["seconds"]["max"]) == (0.5, 2)
+
+
+def test_other_ways_to_write_times_and_one_row_a_label(two):
+    for text in ("file,label,start,duration\na.wav,x,0.25,0.5", "file,label,start_ms,end_ms\na.wav,x,250,750"):
+        assert [load_audio_dataset(table(two, text))[0][edge] for edge in ("start", "end")] == [0.25, 0.75]
+    tags = table(two, "file,label\na.wav,x\nb.wav,x\na.wav,y")
+    assert labels_of(tags, multi_label=True) == {"audio/a.wav": ["x", "y"], "audio/b.wav": ["x"]}
+
+
+def test_every_group_column_counts(two):
+    groups = load_audio_dataset(table(two, "file,label,recording,patient\na.wav,x,1,p\nb.wav,x,2,P\nc.wav,y,3,q"))[
+        "group"
+    ]
+    assert groups[0] == groups[1] != groups[2]
 
 
 def test_datasets_parquet_saved_and_tar_agree(tmp_path):

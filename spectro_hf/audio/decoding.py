@@ -119,14 +119,16 @@ def _open_soundfile(source: EncodedAudio, start: float, end: float | None) -> It
         with soundfile.SoundFile(io.BytesIO(source) if isinstance(source, bytes) else source) as sound:
             rate, first = sound.samplerate, round(start * sound.samplerate)
             if first and first >= sound.frames:
-                raise AudioError(f"the clip starts at {start:g} s, but the file ends at {sound.frames / rate:g} s")
+                raise AudioError(f"the clip starts at {start:g} s, after the file's {sound.frames / rate:g} s")
             if first:
                 sound.seek(first)
             count = min(sound.frames, math.inf if end is None else round(end * rate)) - first
             # libsndfile reports the largest int64 when a header has no length.
             yield AudioStream(rate, sound.channels, count / rate if count < 2**62 else None, blocks(sound, count))
     except soundfile.LibsndfileError as error:
-        raise AudioError(f"not readable as audio ({error.error_string.rstrip('.')})") from error
+        # For a damaged MP3, libsndfile claims that the file does not exist.
+        reason = "damaged" if "does not exist" in error.error_string else error.error_string.rstrip(".")
+        raise AudioError(f"not readable as audio ({reason})") from error
 
 
 @contextmanager

@@ -12,6 +12,8 @@ from .samples import resample
 AUDIO_SUFFIXES = (
     *(".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".aif", ".aiff"),
     *(".aifc", ".au", ".m4a", ".mp4", ".aac", ".3gp", ".3gpp", ".amr", ".caf", ".webm", ".weba", ".mka"),
+    # Most of these cannot be read, but should be reported and not passed over.
+    *(".wma", ".ape", ".wv", ".ac3", ".sph", ".voc", ".w4v", ".wac"),
 )
 
 

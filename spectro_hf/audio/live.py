@@ -16,6 +16,10 @@ PCM_FORMATS = {"s16le": "<i2", "s32le": "<i4", "f32le": "<f4", "u8": "u1"}
 def pcm_chunks(source: BufferedReader, pcm_format: str, channels: int) -> Iterator[np.ndarray]:
     """Raw interleaved PCM as mono chunks, each as soon as it arrives."""
     kind, rest = np.dtype(PCM_FORMATS[pcm_format]), b""
+    if not (head := source.peek(4)[:4]):
+        raise SpectroError("Standard input is empty. Check the program that should be sending PCM.")
+    if head in (b"RIFF", b"RF64", b"fLaC", b"OggS", b"FORM") or head.startswith(b"ID3"):
+        raise SpectroError("Standard input is an audio file, not raw PCM. Use `detect`, or record with -t raw.")
     while data := source.read1(2**16):
         data = rest + data
         whole = len(data) - len(data) % (kind.itemsize * channels)

@@ -40,7 +40,7 @@ def detect(argv: Sequence[str]) -> None:
     options, kind, folder = DetectionOptions(**detection_flags(flags)), flags["format"], flags["output_dir"]
     with EachFile(flags["audio"]) as each:
         if kind != "csv" and folder is None and len(each.files) > 1:
-            raise SpectroError(f"A {kind} file describes one recording. For several, add --output_dir.")
+            raise SpectroError(f"--format {kind} describes one recording. For several, add --output_dir.")
         names, suffixes = _output_names(each.files), (SUFFIXES[kind], ".windows.csv", ".timeline.png")
         if folder and not flags["overwrite_output_dir"]:
             refuse_overwrite(folder, [name + suffix for name in names.values() for suffix in suffixes])
@@ -56,7 +56,7 @@ def detect(argv: Sequence[str]) -> None:
             events.write_text(format_events(found.events, kind, engine.facts), encoding="utf-8")
             write_csv(windows, found.windows.add_prefix("score_").reset_index())
             timeline.write_bytes(encode(timeline_figure(found.events, found.windows, found.seconds, Path(file).name)))
-            say(f"{len(found.events)} events: {events}")
+            say(f"{events} (events: {len(found.events)})")
 
 
 def _output_names(files: list[str]) -> dict[str, str]:

@@ -85,6 +85,8 @@ def embed(argv: Sequence[str]) -> None:
     flags = parser.parse(argv)
     if (flags["output"] is None) == (flags["search"] is None):
         raise SpectroError("Give either --output to store vectors, or --search to find similar clips.")
+    if flags["output"] and flags["output"].suffix.lower() not in (".parquet", ".pq"):
+        raise SpectroError(f"--output {flags['output']}: vectors are written as Parquet, so end it in .parquet.")
     classifier = SoundClassifier.from_pretrained(flags["model"])
     with EachFile(flags["audio"]) as each:
         if flags["search"]:
@@ -103,6 +105,7 @@ def embed(argv: Sequence[str]) -> None:
                 writer.write_table(rows)
             if writer is None:
                 raise SpectroError("No file could be read, so nothing was written.")
+        print(flags["output"])
 
 
 def export(argv: Sequence[str]) -> None:

@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ..audio.decoding import AudioError, open_audio
-from ..audio.formats import is_audio_name
+from ..audio.formats import AUDIO_SUFFIXES, is_audio_name
 from ..console import say
 from ..errors import SpectroError, listing
 from .columns import named, plain_name, requested
@@ -25,7 +26,11 @@ def is_annotation_file(path: Path) -> bool:
         return False
     with open(path, "rb") as file:
         head = file.read(2000).replace(b"\0", b"")
-    return bool(re.search(rb"(?i)selection.*begin.time|\A\W{0,8}\d+[.,]?\d*\t\d+[.,]?\d*(\t|\r|\n)", head))
+    is_raven = b"begin time" in head.lower() and b"selection" in head.lower()
+    names_audio = any(suffix.encode() in head.lower() for suffix in AUDIO_SUFFIXES)  # Then it is a label table.
+    return is_raven or (
+        not names_audio and bool(re.search(rb'(?:\A\W{0,8}|[\r\n])"?\d[\d.,eE+-]*"?\t"?\d[\d.,eE+-]*"?\t', head))
+    )
 
 
 def read_annotations(tables: list[Path], files: list[Path], label_column: str | None) -> pd.DataFrame:
@@ -35,16 +40,20 @@ def read_annotations(tables: list[Path], files: list[Path], label_column: str | 
         if is_audio_name(path.name):
             recordings[path.stem.casefold()].append(path)
     marks: Marks = []
+    seen: set[Path] = set()
     for table in tables:
         rows = read_rows(table, delimiter="\t")
         header = next((at for at, (_, cells) in enumerate(rows) if "begintimes" in map(plain_name, cells)), None)
         read = _audacity_marks(table, rows) if header is None else _raven_marks(table, rows[header:], label_column)
-        marks += [(_recording(table, name, recordings), *mark) for name, *mark in read]  # type: ignore[misc]
+        own = [(_recording(table, name, recordings), start, end, label) for name, start, end, label in read]
+        if again := {path for path, *_ in own} & seen:
+            say(f"{table.name} adds to the marks that {listing(path.name for path in again)} has in another file.")
+        seen |= {path for path, *_ in own}
+        marks += dict.fromkeys(own)  # Raven repeats a selection for each of its views.
     if not marks:
         raise SpectroError(f"{listing(tables, 3)} marks nothing.")
-    marked = {path for path, *_ in marks}
     if len(tables) > 1 and (
-        others := [path.name for paths in recordings.values() for path in paths if path not in marked]
+        others := [path.name for paths in recordings.values() for path in paths if path not in seen]
     ):
         say(f"Leaving out recordings with no marks, which may just be unchecked: {listing(others, 5)}")
     clips = [(str(path.absolute()), *mark) for path, *mark in [*marks, *_background(marks)]]
@@ -52,8 +61,9 @@ def read_annotations(tables: list[Path], files: list[Path], label_column: str | 
 
 
 def _audacity_marks(table: Path, rows: list[tuple[int, list[str]]]) -> list[tuple[str | None, float, float, str]]:
+    marks = dropwhile(lambda row: len(row[1]) < 2 or not re.search(r"\d", row[1][0]), rows)  # A title or a header.
     # A line that starts with a backslash holds the frequencies of the label above it.
-    return [(None, *_mark(table, number, *[*cells, "", ""][:3])) for number, cells in rows if cells[0] != "\\"]
+    return [(None, *_mark(table, number, *[*cells, "", ""][:3])) for number, cells in marks if cells[0] != "\\"]
 
 
 def _raven_marks(
@@ -80,13 +90,16 @@ def _raven_marks(
             offset = read_seconds(row["fileoffsets"], f"{table}, row {number}")
             start, end = offset, offset + end - start
         marks.append((row.get("beginpath") or row.get("beginfile"), start, end, label))
+    if len({name for name, *_ in marks}) > 1 and "fileoffsets" not in map(plain_name, header):
+        raise SpectroError(f"{table} spans several files. Add Raven's File Offset (s) measurement and save it again.")
     return marks
 
 
 def _mark(table: Path, number: int, start_text: str, end_text: str, label: str) -> tuple[float, float, str]:
     start, end = (read_seconds(text, f"{table}, row {number}") for text in (start_text, end_text))
     if not label or not start <= end:
-        raise SpectroError(f"{table}, row {number}: expected a start, a later end and a label. Mend or remove the row.")
+        fault = "the end must follow a start" if label else "no label"
+        raise SpectroError(f"{table}, row {number}: {fault}. Mend or remove the row.")
     return (max(start - POINT_SECONDS / 2, 0), end + POINT_SECONDS / 2, label) if start == end else (start, end, label)
 
 

@@ -15,10 +15,10 @@ ROLE_NAMES = {
     "positivelabels scenelabel eventlabel eventlabels primarylabel annotation classid labelid",
     "fold": "fold kfold cvfold foldid",
     "group": "group groupid speaker speakerid fsid srcfile sourcefile source sourceid recording recordingid "
-    "subject subjectid patient patientid",
+    "subject subjectid patient patientid participant participantid session sessionid",
     "split": "split subset partition set",
-    "start": "start starttime starttimes startseconds startsec starts begin begintime begintimes onset",
-    "end": "end endtime endtimes endseconds endsec ends stop stoptime offset",
+    "start": "start starttime starttimes startseconds startsec starts begin begintime begintimes onset startms",
+    "end": "end endtime endtimes endseconds endsec ends stop stoptime offset endms",
 }
 KNOWN_NAMES = frozenset(" ".join(ROLE_NAMES.values()).split())
 _NEVER_LABELS = {
@@ -52,10 +52,12 @@ def requested(columns: Sequence[str], name: str, *, flag: str, origin: str) -> s
     return matches[0]
 
 
-def optional_column(columns: Sequence[str], role: str, name: str | None, *, origin: str) -> str | None:
-    if name is None:
-        return next(iter(named(columns, role)), None)
-    return None if name.lower() == "none" else requested(columns, name, flag=f"{role}_column", origin=origin)
+def optional_columns(columns: Sequence[str], role: str, names: str | None, *, origin: str) -> list[str]:
+    """The columns that the user named, joined by commas; or "none"; or else all that are named for `role`."""
+    if names is None or names.lower() == "none":
+        return [] if names else named(columns, role)
+    parts = [names] if names in columns else names.split(",")
+    return [requested(columns, part.strip(), flag=f"{role}_column", origin=origin) for part in parts]
 
 
 def path_column(table: pd.DataFrame, name: str | None, *, origin: str) -> str:
@@ -76,8 +78,7 @@ def label_columns(table: pd.DataFrame, name: str | None, *, taken: Sequence[str 
     """The one column of labels, or several 0/1 columns that each stand for a class."""
     columns = list(table.columns)
     if name is not None:
-        names = [name] if name in columns else name.split(",")
-        return [requested(columns, part.strip(), flag="label_column", origin=origin) for part in names]
+        return optional_columns(columns, "label", name, origin=origin)
     free = [column for column in columns if column not in taken]
     if candidates := named(free, "label"):
         if len(candidates) == 1:

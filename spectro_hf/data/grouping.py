@@ -15,8 +15,13 @@ SHARE_TOLERANCE = 0.25
 def source_ids(table: pd.DataFrame) -> np.ndarray:
     """A number for each clip, shared by clips of one group, cut from one file, or with identical audio."""
     links = [name for name in ("group", "digest") if name in table] + (["file"] if "start" in table else [])
+    return linked_rows(table[links])
+
+
+def linked_rows(table: pd.DataFrame) -> np.ndarray:
+    """A number for each row, shared by rows that are joined, directly or not, by a value in any column."""
     clips, nodes, next_node = [np.arange(len(table))], [np.arange(len(table))], len(table)
-    for name in links:
+    for name in table:
         codes, values = pd.factorize(table[name].mask(table[name] == ""))
         clips.append(np.flatnonzero(codes >= 0))
         nodes.append(codes[codes >= 0] + next_node)

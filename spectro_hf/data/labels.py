@@ -109,7 +109,12 @@ def _apply_map(renamed: dict[str, str], mapping: dict[str, str]) -> dict[str, st
     if len(unmapped) == len(classes):
         raise SpectroError(f"--label_map names none of the dataset's classes, which are {listing(unmapped)}.")
     if unmapped:
-        say(f"--label_map leaves these classes as they are: {listing(unmapped)}")
+        unused = [old for old in mapping if old.casefold() not in {name.casefold() for name in classes}]
+        say(
+            f"--label_map leaves {listing(unmapped)} unchanged"
+            + f", and found no {listing(unused)}" * bool(unused)
+            + "."
+        )
     return {raw: mapping.get(name, relaxed.get(name.casefold(), name)) for raw, name in renamed.items()}
 
 
@@ -118,7 +123,8 @@ def _one_spelling(counts: Counter[str]) -> dict[str, str]:
     commonest: dict[str, str] = {}
     spelling = {}
     for name, _ in counts.most_common():
-        key = " ".join(unicodedata.normalize("NFC", name).split())
+        key = " ".join(unicodedata.normalize("NFKC", name).split()).rstrip(".\0")
+        key = re.sub(r"^(\d+)\.0+$", r"\1", key)
         spelling[name] = commonest.setdefault(key.casefold() if sum(map(str.isalpha, key)) > 2 else key, name)
     if merged := [f"'{name}' as '{usual}'" for name, usual in spelling.items() if name != usual]:
         say(f"Reading {listing(merged)}.")

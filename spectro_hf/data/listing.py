@@ -1,17 +1,19 @@
 """Every source ends as a `Listing`, which becomes the one layout that the rest of the library reads."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from datasets import ClassLabel, Dataset, DatasetInfo, Features, List, concatenate_datasets
 
 from ..console import say
 from ..errors import SpectroError, listing
-from .columns import label_columns, named, optional_column, plain_name
+from .columns import label_columns, named, optional_columns, plain_name
 from .folders import fold_name, split_name
-from .labels import read_labels
+from .grouping import linked_rows
+from .labels import Labels, read_labels
 from .options import DataOptions
 from .tables import cell_text, read_seconds
 
@@ -36,20 +38,23 @@ def to_dataset(source: Listing, options: DataOptions) -> Dataset:
     """Columns audio, file and label, and those of fold, group, split, start and end that the source has."""
     table, origin, columns = source.table, source.origin, list(source.table.columns)
     free = [column for column in columns if column != options.label_column]
-    roles = {
-        "fold": optional_column(free, "fold", options.fold_column, origin=origin),
-        "group": optional_column(free, "group", options.group_column, origin=origin),
-        "split": _split_column(table, free, origin),
-        **_time_columns(free),
-    }
+    folds = optional_columns(free, "fold", options.fold_column, origin=origin)[:1]
+    groups = optional_columns(free, "group", options.group_column, origin=origin)
+    # "set" and "subset" can mean other things.
+    splits = [name for name in named(free, "split") if any(map(split_name, set(table[name].map(str))))][:1]
+    times = _time_columns(free, origin)
     clips = pd.DataFrame({"file": source.files, "position": range(len(table))}, index=table.index)
-    for role, column in roles.items():
-        if column is not None:
-            clips[role] = _READERS[role](table[column].map(cell_text), origin)
-    if "start" in clips and len(backwards := clips.index[clips["end"] <= clips["start"]]):
-        raise SpectroError(f"{origin}, row {listing(backwards)}: the end must come after the start.")
+    for role, found, read in (
+        ("fold", folds, _read_folds),
+        ("group", groups, _read_groups),
+        ("split", splits, _read_splits),
+    ):
+        if found:
+            clips[role] = read(table[found].map(cell_text), origin)
+    if times:
+        clips[["start", "end"]] = _read_times(table[times].map(cell_text), origin)
 
-    taken = [*roles.values(), *source.audio_columns]
+    taken = [*folds, *groups, *splits, *times, *source.audio_columns]
     chosen = label_columns(table, options.label_column, taken=taken, origin=origin)
     if not chosen and source.fallback_labels is None:
         raise SpectroError(f"{origin}: no label column among {listing(columns)}. Name it with --label_column.")
@@ -64,6 +69,8 @@ def to_dataset(source: Listing, options: DataOptions) -> Dataset:
     if not labels.names:
         raise SpectroError(f"{origin} has no labelled clips. Check --label_column and --label_map.")
 
+    if source.audio_columns:
+        labels = _one_row_a_clip(labels, clips, origin, multi_label=options.multi_label)
     clips = clips.loc[labels.of_rows.index]
     audio = source.audio if len(clips) == len(table) else source.audio.select(clips["position"])
     number = {name: place for place, name in enumerate(labels.names)}
@@ -75,15 +82,31 @@ def to_dataset(source: Listing, options: DataOptions) -> Dataset:
     return concatenate_datasets([audio, Dataset(arrow, info=DatasetInfo(features=features))], axis=1)
 
 
-def _split_column(table: pd.DataFrame, columns: list[str], origin: str) -> str | None:
-    """A column counts as the split only if it names one: "set" and "subset" can mean other things."""
-    return next((name for name in named(columns, "split") if any(map(split_name, set(table[name].map(str))))), None)
+def _time_columns(columns: list[str], origin: str) -> list[str]:
+    """The start, and the end or duration."""
+    plain = {plain_name(column): column for column in columns}
+    starts = named(columns, "start")
+    if not starts or _SOURCE_ID_COLUMNS & set(plain):
+        return []
+    ends = named(columns, "end") or [plain[name] for name in ("duration", "durations", "durationms") if name in plain]
+    if not ends:
+        raise SpectroError(f"{origin} has '{starts[0]}' but no end or duration. Add one, or rename that column.")
+    return [starts[0], ends[0]]
 
 
-def _time_columns(columns: list[str]) -> dict[str, str]:
-    starts, ends = named(columns, "start"), named(columns, "end")
-    already_cut = _SOURCE_ID_COLUMNS & {plain_name(column) for column in columns}
-    return {"start": starts[0], "end": ends[0]} if starts and ends and not already_cut else {}
+def _one_row_a_clip(labels: Labels, clips: pd.DataFrame, origin: str, *, multi_label: bool | None) -> Labels:
+    """Tables often give a clip one row for each of its labels."""
+    places = clips.loc[labels.of_rows.index, [name for name in ("file", "start", "end") if name in clips]]
+    if multi_label is False or not places.duplicated().any():
+        return labels
+    clip = places.groupby(list(places), dropna=False, sort=False).ngroup()
+    merged = labels.of_rows.groupby(clip).agg(lambda rows: list(dict.fromkeys(name for row in rows for name in row)))
+    if not labels.multi_label and len(several := clip[clip.map(merged.map(len)) > 1]):
+        raise SpectroError(
+            f"{origin}, row {listing(several.index[several == several.iloc[0]])}: one clip with different labels. "
+            "Pass --multi_label true to merge such rows, or --multi_label false to keep them apart."
+        )
+    return replace(labels, of_rows=clip.drop_duplicates().map(merged)) if labels.multi_label else labels
 
 
 def _without_unlabelled_test(cells: pd.DataFrame, clips: pd.DataFrame) -> pd.DataFrame:
@@ -96,7 +119,8 @@ def _without_unlabelled_test(cells: pd.DataFrame, clips: pd.DataFrame) -> pd.Dat
     return cells[~test]
 
 
-def _read_folds(cells: pd.Series, origin: str) -> pd.Series:
+def _read_folds(column: pd.DataFrame, origin: str) -> pd.Series:
+    cells = column.iloc[:, 0]
     if len(empty := cells.index[cells == ""]):
         raise SpectroError(f"{origin}, row {listing(empty)}: no fold. Fill it in, or pass --fold_column none.")
     return cells.map(plain_fold)
@@ -109,7 +133,8 @@ def plain_fold(fold: object) -> str:
     return str(int(number[1])) if number else text
 
 
-def _read_splits(cells: pd.Series, origin: str) -> pd.Series:
+def _read_splits(column: pd.DataFrame, origin: str) -> pd.Series:
+    cells = column.iloc[:, 0]
     splits = cells.map(split_name)
     if len(unknown := cells[splits.isna()]):
         raise SpectroError(
@@ -118,14 +143,25 @@ def _read_splits(cells: pd.Series, origin: str) -> pd.Series:
     return splits
 
 
-def _read_seconds(cells: pd.Series, origin: str) -> pd.Series:
-    return pd.Series([read_seconds(text, f"{origin}, row {row}") for row, text in cells.items()], index=cells.index)
+def _read_groups(cells: pd.DataFrame, origin: str) -> pd.Series:
+    """Clips that share a value in any of the columns are one group, named by the first of its values."""
+    if list(cells) != ["group"]:
+        say(f"Clips with the same {' or '.join(cells)} stay in one split.")
+    cells = cells.map(str.casefold)
+    if cells.shape[1] == 1:
+        return cells.iloc[:, 0]
+    names = cells.mask(cells == "").bfill(axis=1).iloc[:, 0].fillna("").astype(str)
+    return names.groupby(linked_rows(cells)).transform("min")
 
 
-_READERS = {
-    "fold": _read_folds,
-    "group": lambda cells, origin: cells.str.casefold(),
-    "split": _read_splits,
-    "start": _read_seconds,
-    "end": _read_seconds,
-}
+def _read_times(cells: pd.DataFrame, origin: str) -> np.ndarray:
+    """Each row's start and end in seconds."""
+    start, end = (
+        np.array([read_seconds(text, f"{origin}, row {row}") for row, text in cells[name].items()])
+        / (1000 if plain_name(name).endswith("ms") else 1)
+        for name in cells
+    )
+    end = start + end if plain_name(cells.columns[1]).startswith("duration") else end
+    if len(wrong := cells.index[(cells != "").any(axis=1) & ~(start < end)]):
+        raise SpectroError(f"{origin}, row {listing(wrong)}: the end must follow a start, or both be empty.")
+    return np.stack([start, end], axis=1)

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 from datasets import Dataset
 
-from ..audio.formats import AUDIO_SUFFIXES, is_audio_name
+from ..audio.formats import is_audio_name
 from ..errors import SpectroError, listing
 from .annotations import is_annotation_file, read_annotations
 from .audioset import CLASS_TABLE, is_segment_list, read_segments
@@ -61,7 +61,7 @@ def list_folder(root: Path, files: list[Path], options: DataOptions) -> Listing:
     if annotations := [path for path in files if is_annotation_file(path)]:
         return _list_annotations(root, annotations, audio, options)
     if not audio:
-        raise SpectroError(f"{root} holds no audio ({listing(AUDIO_SUFFIXES, 30)}), Parquet or label table.")
+        raise SpectroError(f"{root} holds no audio files, Parquet or label table.")
     table = describe_folders(audio, root)
     if options.label_column is None:
         table["label"] = table[class_level(table, origin=str(root), taken=options.group_column)]
@@ -83,6 +83,7 @@ def _label_tables(root: Path, files: list[Path], *, has_class_folders: bool) -> 
     """Tables that are surely labels, else any beside the audio. Notes beside class folders are not labels."""
     tables = [path for path in files if path.suffix.lower() in TABLE_SUFFIXES and path.name != CLASS_TABLE]
     delimited = [path for path in tables if path.suffix.lower() not in (".txt", ".json")]
+    delimited = [path for path in delimited if not path.name.endswith((".windows.csv", ".events.csv"))]  # From detect.
     for found in (
         [path for path in delimited if path.stem.lower() in ("metadata", "esc50", "urbansound8k")],
         [path for path in tables if path.parent == root and path.stem.lower() == "meta"],

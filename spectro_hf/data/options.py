@@ -14,7 +14,9 @@ class DataOptions:
     audio_column: str | None = option(None, "Column with the audio or its path.")
     label_column: str | None = option(None, "Column with the label, or several 0/1 columns joined by commas.")
     fold_column: str | None = option(None, "Column with the fold, or 'none' to ignore folds.")
-    group_column: str | None = option(None, "Column whose equal values must stay in one split, or 'none'.")
+    group_column: str | None = option(
+        None, "Columns, joined by commas, whose equal values stay in one split; or 'none'."
+    )
     label_map: str | None = option(
         None, "Renames or merges classes: 'old=new,old2=new', or a table, JSON or YAML file. An empty name drops."
     )

@@ -121,7 +121,8 @@ def _choose_test(
     if not test.any():
         raise SpectroError(
             "No clip can be held out for testing: each class has a single source (one clip, recording or group). "
-            "Add recordings, pass --group_column none or --split random, or train without a score by --test_size 0."
+            f"Add recordings, {'pass --group_column none, ' * ('group' in clips.table)}accept a flattering score "
+            "with --split random, or train without a score by --test_size 0."
         )
     if options.split == "random":
         return test, f"a random {share:.0%} of each class for testing, with sources on both sides"

@@ -131,7 +131,7 @@ def _read_json_records(path: Path) -> pd.DataFrame:
     text = read_text(path)
     is_array = text.lstrip().startswith("[")
     records: dict[int, Any] = {}
-    for number, line in enumerate([text] if is_array else text.split("\n"), start=1):
+    for number, line in enumerate([text] if is_array else re.split(r"\r\n?|\n", text), start=1):
         try:
             if line.strip():
                 records |= dict(enumerate(json.loads(line), start=1)) if is_array else {number: json.loads(line)}

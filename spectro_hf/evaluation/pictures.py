@@ -9,6 +9,7 @@ from transformers.audio_utils import chroma_filter_bank
 from ..audio.samples import resample
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.spectra import band_power, taper
+from ..features.summary import GROUPS
 from ..inference.saliency import Explanation
 from .plots import BLUE, draw_spectrogram, label_frequencies, plain
 
@@ -99,14 +100,19 @@ def chroma(samples: np.ndarray, rate: int) -> np.ndarray:
 
 def model_input_figure(samples: np.ndarray, rate: int, extractor: SpectrogramFeatureExtractor, title: str) -> Figure:
     """Each distinct channel of the loudest window, exactly as the model gets it."""
-    image = extractor.to_model_input(extractor.loudest_window(extractor.spectrogram(samples, rate)))[0]
+    frames = extractor.spectrogram(samples, rate)
+    image = extractor.to_model_input(extractor.loudest_window(frames))[0]
     channels = image.T[None] if image.ndim == 2 else image[:1] if extractor.channels == "repeat" else image
     figure = Figure(figsize=(10, 1 + 3 * len(channels)), layout="constrained")
-    figure.suptitle(f"{plain(title, 'The clip')} as the model sees it (trimmed, looped and normalised)")
+    start = extractor.prepare(samples, rate)[1] + extractor.loudest_start(frames) * extractor.frame_seconds
+    figure.suptitle(f"{plain(title, 'The clip')} from {start:.1f} s, as the model sees it (looped and normalised)")
     for number, (axes, values) in enumerate(zip(figure.subplots(len(channels), squeeze=False)[:, 0], channels)):
         if extractor.num_frames == 1:
-            axes.bar(range(len(values)), values[:, 0], color=BLUE)
+            places = np.split(np.arange(len(values)), np.cumsum(list(GROUPS.values()))[:-1])
+            for name, group in zip(GROUPS, places):
+                axes.bar(group, values[group, 0], label=name)
             axes.set(xlabel="Place in the summary vector", ylabel="Standard deviations")
+            figure.legend(loc="outside right center", frameon=False)
             continue
         extent = (0, extractor.window_seconds, -0.5, len(values) - 0.5)
         shown = axes.imshow(values, origin="lower", aspect="auto", extent=extent, cmap="magma")

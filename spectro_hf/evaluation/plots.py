@@ -32,7 +32,7 @@ def draw_spectrogram(
     axes: Axes, decibels: np.ndarray, frequencies: np.ndarray, seconds: tuple[float, float], colours: str = "magma"
 ) -> None:
     """An image, (bands, frames), over seconds and the hertz of its bands."""
-    top = decibels.max()
+    top = max(decibels.max(), -90)
     extent = (*seconds, -0.5, len(frequencies) - 0.5)
     axes.imshow(decibels, origin="lower", aspect="auto", extent=extent, cmap=colours, vmin=top - 80, vmax=top)
     label_frequencies(axes, frequencies)
@@ -128,5 +128,5 @@ def timeline_figure(events: pd.DataFrame, windows: pd.DataFrame, seconds: float,
         axes.broken_barh([(start, end - start) for start, end in spans], (row - 0.15, 0.3), color=ORANGE, linewidth=0.8)
     axes.set_yticks(range(len(labels)), [plain(label, f"class {windows.columns.get_loc(label)}") for label in labels])
     axes.set(xlim=(0, seconds / size), ylim=(max(len(labels), 1) - 0.5, -0.5), xlabel=f"Time ({unit})")
-    axes.set_title(f"{plain(title, 'Recording')}: {len(events)} events")
+    axes.set_title(f"{plain(title, 'Recording')}: events in orange ({len(events)})")
     return figure

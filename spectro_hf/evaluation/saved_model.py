@@ -82,8 +82,14 @@ def _test_part(clips: Clips, options: EvaluationOptions) -> tuple[Clips, str]:
 
 
 def _seen_in_training(clips: Clips, split_file: Path) -> int | None:
-    """Clips whose exact audio the model trained on; None if it came without its list."""
+    """Clips whose audio or group the model trained on; None if it came without its list."""
     if not split_file.is_file():
         return None
     split = pd.read_csv(split_file, dtype=str)
-    return int(clips.table["digest"].isin(split["digest"][split["split"] != "test"]).sum())
+    trained = split[split["split"] != "test"]
+    shared = [
+        clips.table[name].isin(trained[name].dropna())
+        for name in ("digest", "group")
+        if name in trained and name in clips.table
+    ]
+    return int(np.any(shared, axis=0).sum())

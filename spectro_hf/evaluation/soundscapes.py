@@ -11,7 +11,8 @@ import soundfile
 
 from ..audio.loading import load_audio
 from ..audio.samples import resample
-from ..data.opening import open_clips
+from ..data.clips import Clips
+from ..data.opening import in_model_order, open_clips
 from ..data.options import ClipOptions
 from ..data.reading import read_row
 from ..data.sources import Source
@@ -50,8 +51,13 @@ def score_soundscape(
         raise SpectroError(f"--gap_seconds must be from 0 to 600, got {settings.gap_seconds:g}.")
     refuse_overwrite(folder, () if settings.overwrite_output_dir else SOUNDSCAPE_FILES)
     classifier = SoundClassifier.from_pretrained(model)
+    clips = make_split(open_clips(dataset, settings), settings).test
+    if not len(clips):
+        raise SpectroError("A soundscape needs held-out clips. Give a --test_fold or a --test_size above 0.")
+    clips = in_model_order(clips, classifier.labels, multi_label=classifier.multi_label)
+    clips = clips.examined().readable(skip=settings.skip_unreadable)
     with staged(folder, last="metrics.json") as stage:
-        planted = make_soundscape(dataset, stage / "soundscape.wav", classifier.engine.facts.sampling_rate, settings)
+        planted = make_soundscape(clips, stage / "soundscape.wav", classifier.engine.facts.sampling_rate, settings)
         planted = planted[planted["label"].str.casefold() != (detection.get("background") or "background").casefold()]
         detected = classifier.detect(stage / "soundscape.wav", **detection).assign(file="soundscape.wav")
         seconds = soundfile.info(stage / "soundscape.wav").duration
@@ -62,11 +68,8 @@ def score_soundscape(
     return metrics
 
 
-def make_soundscape(dataset: Source, path: Path, rate: int, options: SoundscapeOptions) -> pd.DataFrame:
-    """Write the test split's clips into one recording, and return their `start`, `end`, `label` and `source`."""
-    clips = make_split(open_clips(dataset, options), options).test.examined().readable(skip=options.skip_unreadable)
-    if not len(clips):
-        raise SpectroError("A soundscape needs held-out clips. Give a --test_fold or a --test_size above 0.")
+def make_soundscape(clips: Clips, path: Path, rate: int, options: SoundscapeOptions) -> pd.DataFrame:
+    """Write the clips into one recording, and return their `start`, `end`, `label` and `source`."""
     random = np.random.default_rng(options.seed)
     if options.noise in SLOPES:
         noise = coloured_noise(60 * rate, SLOPES[options.noise], rate, random)

@@ -138,11 +138,13 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
     def image_size(self) -> tuple[int, int]:
         return self.n_mfcc or self.n_mels, self.num_frames
 
-    def __call__(self, audio: Any, sampling_rate: int | None = None, return_tensors: str | None = "pt") -> BatchFeature:
+    def __call__(
+        self, audio: Any, sampling_rate: int | None = None, return_tensors: str | None = "pt", padding: Any = None
+    ) -> BatchFeature:
         """`pixel_values` for a clip (an array or tensor, mono or not, or a dict with "array") or a list of clips.
 
         A clip longer than the window gives several rows. When that happens in a batch, `clip_index` names each
-        row's clip. `clip_logits` turns the rows into one score a clip.
+        row's clip. `clip_logits` turns the rows into one score a clip. `padding` is accepted and never needed.
         """
         clips = audio if is_batch(audio) else [audio]
         frames, lengths = self.pack([self.spectrogram(clip, sampling_rate) for clip in clips])

@@ -24,6 +24,8 @@ class EndpointHandler:
             raise ValueError('"inputs" must be an audio file, as bytes or as a base64 string.')
         given = data.get("parameters") or {}
         parameters = {name: given[name] for name in ("top_k", "function_to_apply") if given.get(name) is not None}
+        if "top_k" in parameters:
+            parameters["top_k"] = int(parameters["top_k"])  # From a query string it is text.
         if hasattr(self.pipeline.model.config, "custom_pipelines"):
             return self.pipeline(bytes(audio), **parameters)
         # The stock pipeline of an AST would need ffmpeg for bytes.

@@ -1,30 +1,41 @@
 """Telling sound from its background, so that a model is never asked to name silence or hiss."""
 
-from collections import deque
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .engine import ModelFacts
 
 BAND_GROUPS = 8
 # A sound rises this far above the background: in decibels, and in multiples of the background's own flicker.
 RISE_DB, RISE_FLICKERS = 9.0, 5.0
-FAINT_DB = 25.0  # Below the steady level by this much, even a rise is too faint to count.
+# This far below the steady level, a sound is faint, and then too faint to count at all.
+FAINT_DB, INAUDIBLE_DB = 12.0, 25.0
 SILENT_DB = -90.0
-MEMORY_SECONDS, PIECE_FRAMES = 30.0, 16
+MEMORY_SECONDS = 30.0
+
+
+class Piece(NamedTuple):
+    """A sixteenth of a window: each band group's mean level and flicker, and whether all of it is faint."""
+
+    level: np.ndarray
+    flicker: np.ndarray
+    is_faint: bool
 
 
 class ActivityGate:
-    """A frame holds sound if it is as loud as training clips were, or stands out from the last half minute.
+    """A frame holds sound if it is as loud as training clips were, or stands out from the background.
 
-    The background is each band group's quietest recent stretch. Digital silence does not count as one, or the hiss
-    after it would stand out.
+    The background is each band group's quietest stretch in the last half minute, or anything faint that has just held
+    steady for a quarter of a window: hiss that returns after a quieter moment is still hiss.
     """
 
     def __init__(self, facts: ModelFacts, steady_db: float) -> None:
-        self.floor_db, self.steady_db = facts.floor_db, steady_db
+        self.floor_db, self.steady_db, self.width = facts.floor_db, steady_db, facts.num_frames
+        self.size = max(facts.num_frames // 16, 8)
         self.memory = max(round(MEMORY_SECONDS / facts.frame_seconds), facts.num_frames)
-        self.recent: deque[tuple[int, np.ndarray, np.ndarray]] = deque()
+        self.pieces: dict[int, Piece] = {}
 
     def group_levels(self, frames: np.ndarray) -> np.ndarray:
         """(frames, planes, bands) to (frames, groups)."""
@@ -35,19 +46,29 @@ class ActivityGate:
 
     def sounding(self, start: int, groups: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """A mask for the window from frame `start`, given its `group_levels` and each frame's dBFS."""
-        pieces = max(len(groups) // PIECE_FRAMES, 1)
-        whole = min(len(groups), pieces * PIECE_FRAMES)
-        is_live = levels[:whole].reshape(pieces, -1).min(1) > SILENT_DB
-        if is_live.any() and len(groups) > 2:
-            live = groups[:whole].reshape(pieces, -1, BAND_GROUPS)[is_live]
-            flicker = np.median(np.abs(live[:, 2:] - live[:, :-2]), axis=(0, 1))
-            self.recent.append((start, live.mean(1).min(0), flicker))
-        while self.recent and self.recent[0][0] < start - self.memory:
-            self.recent.popleft()
-        limit = np.full(BAND_GROUPS, self.floor_db + RISE_DB)
-        if self.recent:
-            _, quietest, flickers = zip(*self.recent)
-            limit = np.min(quietest, axis=0) + np.maximum(RISE_DB, RISE_FLICKERS * np.median(flickers, axis=0))
+        self._remember(start, groups, levels)
+        if not self.pieces:
+            return levels > self.steady_db - FAINT_DB
+        level, flicker, is_faint = map(np.array, zip(*self.pieces.values()))
+        background = level.min(0)
+        faint = level[is_faint & (np.array(list(self.pieces)) >= start - self.width)]
+        if len(faint) >= (run := max(self.width // 4 // self.size - 1, 2)):
+            background = np.maximum(background, sliding_window_view(faint, run, axis=0).min(-1).max(0))
+        limit = background + np.maximum(RISE_DB, RISE_FLICKERS * np.median(flicker, axis=0))
         padded = np.concatenate([groups[:1], groups, groups[-1:]])
         stands_out = ((padded[:-2] + padded[1:-1] + padded[2:]) / 3 > limit).any(1)
-        return (levels >= self.steady_db) | (stands_out & (levels > self.steady_db - FAINT_DB))
+        return (levels >= self.steady_db) | (stands_out & (levels > self.steady_db - INAUDIBLE_DB))
+
+    def _remember(self, start: int, groups: np.ndarray, levels: np.ndarray) -> None:
+        self.pieces = {at: piece for at, piece in self.pieces.items() if at >= start - self.memory}
+        first = max(-start % self.size, max(self.pieces, default=-self.size) + self.size - start)
+        if (count := (len(groups) - first) // self.size) < 1:
+            return
+        groups, levels = (
+            values[first : first + count * self.size].reshape(count, self.size, -1) for values in (groups, levels)
+        )
+        flickers = np.abs(groups[:, 2:] - groups[:, :-2]).mean(1)
+        pieces = map(Piece, groups.mean(1), flickers, levels.mean((1, 2)) < self.steady_db - FAINT_DB)
+        for number, (piece, quietest) in enumerate(zip(pieces, levels.min((1, 2)))):
+            if quietest > SILENT_DB:  # Digital silence is no background, or the hiss after it would stand out.
+                self.pieces[start + first + number * self.size] = piece

@@ -64,7 +64,9 @@ def export_onnx(
     facts, extractor = engine.facts, engine.extractor
     is_small_net = isinstance(engine.model, SmallNetForAudioClassification)
     if is_small_net or facts.frame_span is None or isinstance(extractor, KaldiFeatureExtractor):
-        raise SpectroError(f"{model} cannot be exported: that takes an image backbone, on any features but cqt.")
+        raise SpectroError(
+            f"{model} cannot be exported. Image backbones can; ASTs, small nets and cqt features cannot."
+        )
     calibration, check = _real_clips(dataset, settings) if dataset is not None else _synthetic_clips(engine)
 
     with staged(folder, last=EXPORT_CONFIG) as stage:

@@ -20,7 +20,7 @@ class Explanation:
     """One window of a clip. The arrays are (bands, frames)."""
 
     label: str
-    score: float
+    score: float  # In this window.
     decibels: np.ndarray
     relevance: np.ndarray  # From 0 to 1.
     frequencies: np.ndarray
@@ -47,7 +47,8 @@ def explain_clip(
     start = 0
     if len(starts) > 1:
         windows = extractor.pack([frames[at : at + extractor.num_frames] for at in starts])
-        start = starts[int(engine.score_frames(*windows)[:, number].argmax())]
+        each = engine.score_frames(*windows)
+        start, scores = starts[best := int(each[:, number].argmax())], each[best]
 
     shown = frames[start : start + extractor.num_frames].float().clamp(min=extractor.floor_db).to(engine.model.device)
     quiet = shown.quantile(0.1)

@@ -31,6 +31,8 @@ class Scanner:
             raise SpectroError("This model's features need a whole clip at once. Use `predict`, or another model.")
         if hop_seconds is not None and not hop_seconds > 0:
             raise SpectroError(f"--hop_seconds must be above 0, got {hop_seconds:g}.")
+        if steady_db is not None and not steady_db <= 0:
+            raise SpectroError(f"--steady_db is in dBFS, so it is negative, such as -40; got {steady_db:g}.")
         self.width, self.span, self.step = facts.num_frames, facts.frame_span, facts.hop_length
         wanted = self.width / 4 if hop_seconds is None else hop_seconds / facts.frame_seconds
         self.hop = round(min(max(wanted, 1), self.width))
@@ -74,6 +76,11 @@ class Scanner:
     def _next_window(self, *, is_last: bool, is_late: Callable[[], bool] | None) -> tuple[Window, np.ndarray | None]:
         frames, groups, levels = (values[: self.width] for values in self.pending)
         window = Window(self.start, self.gate.sounding(self.start, groups, levels))
+        # A recording's two ends are steps from silence, which any offset turns into clicks.
+        if not self.start:
+            window.sounding[:2] = window.sounding[2:3].any()
+        if is_last:
+            window.sounding[-2:] = window.sounding[-3:-2].any()
         self.pending = [] if is_last else [values[self.hop :] for values in self.pending]
         self.start += self.hop
         sounding = np.flatnonzero(window.sounding)

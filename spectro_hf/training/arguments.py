@@ -134,6 +134,8 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
             "save_total_limit": None if self.keeps_checkpoints else 2,
         }
         values: dict[str, Any] = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        if split.train.multi_label:
+            values["label_smoothing_factor"] = 0.0
         if len(split.validation) and self.eval_strategy == "no":
             values["eval_strategy"] = type(self.eval_strategy)("epoch")
         if self.early_stopping_patience:

@@ -13,7 +13,7 @@ from ..data.splits import Split, fold_names
 from ..errors import SpectroError
 from ..evaluation.leaderboard import LEADERBOARD_FILES, write_leaderboard
 from ..evaluation.results import Results
-from ..files import staged
+from ..files import read_json, staged, write_json
 from ..models.classic import classic_models
 from ..models.registry import open_model
 from .arguments import DEFAULT_MODEL, SpectroTrainingArguments
@@ -38,7 +38,11 @@ def compare(
     clips = open_training_clips(source, args)
     _splits(clips, args)  # A wrong flag should not wait for the audio.
     splits, description = _splits(clips.examined().readable(skip=args.skip_unreadable), args)
-    claim_folder(folder, {fold: run_identity(args, split) for fold, split in splits.items()}, LEADERBOARD_FILES, args)
+    identities = {fold: run_identity(args, split) for fold, split in splits.items()}
+    is_own = claim_folder(folder, identities, LEADERBOARD_FILES, args)
+    finished = folder / ".progress" / "models.json"
+    earlier = read_json(finished) if is_own and finished.is_file() else []
+    names = list(dict.fromkeys([*earlier, *names]))
     surveys = survey(next(iter(splits.values())).train if len(splits) == 1 else clips)
 
     def run(name: str) -> dict[str, Results]:
@@ -60,6 +64,7 @@ def compare(
         except Exception as error:  # Whatever stops one model, the others' results still count.
             outcomes[name] = " ".join(str(error).split()) or type(error).__name__
             say(f"{name} failed: {outcomes[name]}")
+        write_json(finished, [name for name in names if name in earlier or isinstance(outcomes.get(name), tuple)])
         with staged(folder, last="leaderboard.csv") as stage:
             table = write_leaderboard(stage, outcomes, description)
     return table

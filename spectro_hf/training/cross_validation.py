@@ -13,11 +13,11 @@ from ..console import say
 from ..data.fitting import survey
 from ..data.sources import Source
 from ..data.splits import Split
-from ..errors import SpectroError
+from ..errors import SpectroError, listing
 from ..evaluation.report import RESULT_FILES, write_results
 from ..evaluation.results import Results
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
-from ..files import read_json, refuse_overwrite, staged, write_csv, write_json
+from ..files import OVERWRITE_ADVICE, read_json, refuse_overwrite, staged, write_csv, write_json
 from ..models.backbone import Backbone
 from ..models.registry import open_model
 from ..models.shallow import Shallow
@@ -25,7 +25,7 @@ from .arguments import SpectroTrainingArguments
 from .contestants import train_and_test
 from .folds import fold_splits, pooled, safe_name, store, stored, summarise
 from .preparation import featurized, open_training_clips
-from .resuming import run_identity
+from .resuming import differences, run_identity
 
 CV_FILES = (*RESULT_FILES, "suspects.csv")
 
@@ -78,7 +78,8 @@ def run_folds(
         name, identity = f"fold-{safe_name(fold)}", run_identity(args, split)
         record = folder / ".progress" / f"{name}.json"
         results = stored(record, split, identity)
-        say(f"Fold {fold}{' is already done.' if results else ''}")
+        if results or len(splits) > 1:
+            say(f"Fold {fold}: " * (len(splits) > 1) + ("already done" if results else "training"))
         if results is None:
             extractor, featurized_splits = prepared()
             results = train_and_test(model, extractor, featurized_splits[fold], args, folder / name)
@@ -88,15 +89,21 @@ def run_folds(
     return folds
 
 
-def claim_folder(folder: Path, identity: dict[str, Any], names: Sequence[str], args: SpectroTrainingArguments) -> None:
-    """Go on in a folder that this same run began; in any other, replace nothing unasked."""
+def claim_folder(
+    folder: Path, identities: dict[str, Any], names: Sequence[str], args: SpectroTrainingArguments
+) -> bool:
+    """Whether this same run began in the folder. In any other, nothing is replaced unasked."""
     claim = folder / ".progress" / "run.json"
-    is_own = claim.is_file() and read_json(claim) == identity
-    refuse_overwrite(folder, () if is_own or args.overwrite_output_dir else names)
+    earlier = read_json(claim) if claim.is_file() else {}
+    is_own = earlier == identities
+    if not is_own and not args.overwrite_output_dir:
+        changed = differences(*(next(iter(folds.values())) for folds in (earlier, identities))) if earlier else []
+        refuse_overwrite(folder, names, f"They come from other {listing(changed)}. " * bool(changed) + OVERWRITE_ADVICE)
     args.distributed_state.wait_for_everyone()
     if args.should_save:
         claim.parent.mkdir(parents=True, exist_ok=True)
-        write_json(claim, identity)
+        write_json(claim, identities)
+    return is_own
 
 
 def _suspects(results: Results) -> pd.DataFrame:

@@ -24,8 +24,18 @@ def fold_splits(clips: Clips, args: SpectroTrainingArguments) -> tuple[dict[str,
     if args.test_fold is not None or args.test_size is not None:
         raise SpectroError("Cross-validation tests on every fold. Leave out --test_fold and --test_size.")
     table = clips.table.drop(columns="split", errors="ignore")
-    if fold_names(clips) and args.folds is None and args.split == "auto":
+    if (own := fold_names(clips)) and args.split == "auto":
         origin = "the dataset's own folds"
+        if (args.folds or 0) > len(own):
+            raise SpectroError(
+                f"--folds {args.folds}: the dataset has {len(own)}. To ignore them, add --split grouped."
+            )
+        if args.folds and args.folds < len(own):
+            # They may be the only record of which clips belong together, so they are never parted.
+            table = table.assign(
+                fold=table["fold"].map({name: str(at % args.folds + 1) for at, name in enumerate(own)})
+            )
+            origin += ", merged"
     else:
         count, grouped = args.folds or 5, args.split != "random"
         numbers = assign_folds(clips, count, grouped=grouped, salt=f"folds {args.split_seed}")
