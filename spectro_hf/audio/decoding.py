@@ -96,10 +96,12 @@ def _container_soundfile_lacks(head: bytes) -> str | None:
     return {b"\x1aE\xdf\xa3": "matroska", b"caff": "caf", b"#!AM": "amr"}.get(head[:4])
 
 
-def _mono(block: np.ndarray) -> np.ndarray:
-    """(samples, channels) to (samples,). Adding columns is several times faster than `mean(axis=1)`."""
-    channels = block.shape[1]
-    mono = block[:, 0] if channels == 1 else sum(block.T[1:], block[:, 0]) / np.float32(channels)
+def _mono(block: np.ndarray, full_scale: int = 1) -> np.ndarray:
+    """(samples, channels) to float32 (samples,). Adding columns is several times faster than `mean(axis=1)`."""
+    mono = block[:, 0].astype(np.float32)
+    for channel in block.T[1:]:
+        mono += channel
+    mono /= np.float32(block.shape[1] * full_scale)
     if not np.isfinite(mono).all():
         raise AudioError("holds NaN or infinite samples")
     return mono
@@ -113,7 +115,7 @@ def _open_soundfile(source: EncodedAudio, start: float, end: float | None) -> It
         kind = "int16" if sound.subtype == "PCM_16" else "float32"
         while remaining > 0 and len(block := sound.read(int(min(size, remaining)), kind, always_2d=True)):
             remaining -= len(block)
-            yield _mono(block * np.float32(2**-15) if kind == "int16" else block)
+            yield _mono(block, 2**15 if kind == "int16" else 1)
 
     try:
         with soundfile.SoundFile(io.BytesIO(source) if isinstance(source, bytes) else source) as sound:

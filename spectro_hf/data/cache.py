@@ -55,7 +55,7 @@ def cached_spectrograms(dataset: Dataset, extractor: SpectrogramFeatureExtractor
                 return shard
             arrow = audio.select(rows).with_format("arrow")
             where = {"cache_file_name": str(path), "new_fingerprint": path.stem, "load_from_cache_file": False}
-            arrow.map(compute, batched=True, batch_size=64, remove_columns=audio.column_names, **where)
+            arrow.map(compute, batched=True, batch_size=128, remove_columns=audio.column_names, **where)
             return Dataset.from_file(str(path))
 
         # Processes that share a cache split the work: first each takes the shards that no other holds, then waits.
@@ -102,7 +102,7 @@ def _clip_key(row: Row) -> str:
         )
     elif os.path.exists(source):
         status = os.stat(source)
-        content = os.path.realpath(source), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        content = os.path.abspath(source), status.st_size, status.st_mtime_ns, status.st_ctime_ns
     return stable_hash(content, row.get("start"), row.get("end"))
 
 

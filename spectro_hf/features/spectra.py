@@ -15,8 +15,10 @@ SILENCE_POWER = 10 ** (SILENCE_DB / 10)
 
 def sounding_part(samples: np.ndarray, *, margin: int) -> slice:
     """From the first to the last sample that is within 80 dB of the peak, and `margin` more at each end."""
-    level = np.abs(samples)
-    sounding = level >= level.max() * TRIM_RATIO
+    peak = max(samples.max(), -samples.min())
+    if min(np.abs(samples[: margin + 1]).max(), np.abs(samples[-margin - 1 :]).max()) >= peak * TRIM_RATIO:
+        return slice(0, len(samples))
+    sounding = np.abs(samples) >= peak * TRIM_RATIO
     first, last = int(sounding.argmax()), len(samples) - int(sounding[::-1].argmax())
     return slice(max(first - margin, 0), last + margin)
 

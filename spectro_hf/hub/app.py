@@ -65,7 +65,7 @@ def serve(model: str | os.PathLike, *, host: str = "127.0.0.1", port: int | None
 def write_space(model: str | os.PathLike, folder: Path) -> None:
     """A folder to upload as a Gradio Space. It carries the library, and the model unless that is on the Hub."""
     gradio = require("gradio", extra="app")
-    SoundClassifier.from_pretrained(model)
+    engine = SoundClassifier.from_pretrained(model).torch_engine
     refuse_overwrite(folder, SPACE_FILES, way_out="Choose another --space folder.")
     shutil.copytree(Path(__file__).parents[1], folder / "spectro_hf", ignore=shutil.ignore_patterns("__pycache__"))
     location = repr(str(model))
@@ -78,6 +78,7 @@ def write_space(model: str | os.PathLike, folder: Path) -> None:
     script += f'build_app({location}).launch(max_file_size="{LARGEST_UPLOAD}")\n'
     (folder / "app.py").write_text(script, encoding="utf-8")
     needed = [line for line in requires("spectro-hf") or [] if "extra ==" not in line]
+    needed += ["librosa"] * (engine.facts.frame_span is None)  # For constant-Q and the summary vector.
     (folder / "requirements.txt").write_text("\n".join(needed) + "\n", encoding="utf-8")
     data = SpaceCardData(
         title="Sound classifier",
