@@ -20,7 +20,7 @@ from .common import command, scratch
 SHARD_CLIPS, RATE = 250, 16_000
 TINY_MODEL = """
 import sys, transformers as hf
-config = hf.ResNetConfig(embedding_size=4, hidden_sizes=[8, 8], depths=[1, 1], downsample_in_first_stage=True)
+config = hf.ResNetConfig(embedding_size=16, hidden_sizes=[16], depths=[1], layer_type="basic")
 hf.ResNetForImageClassification(config).save_pretrained(sys.argv[1])"""
 
 
