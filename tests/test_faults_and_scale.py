@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from datasets import Dataset
 
+from spectro_hf import SpectroTrainer
 from spectro_hf.data import shards
 from spectro_hf.data.options import DataOptions
 from spectro_hf.data.streaming import stream_clips
@@ -46,6 +47,26 @@ def test_killed_in_features_training_and_saving_it_ends_as_an_unbroken_run(train
     assert "Resuming from" in cli(*train).err
     for name in ("model.safetensors", "predictions.csv"):
         assert (tmp_path / "o" / name).read_bytes() == (trained("vit") / name).read_bytes()
+
+
+@pytest.mark.parametrize("flags", [("--balance_classes",), ("--early_stopping_patience", 3, "--validation_size", 0.3)])
+def test_resuming_within_an_epoch_keeps_the_order_and_the_patience(backbones, tones, cli, tmp_path, monkeypatch, flags):
+    train = ("train", "--model", backbones["resnet"], "--dataset", tones, *QUICK, *flags)
+    train += ("--per_device_train_batch_size", 3, "--gradient_accumulation_steps", 2, "--output_dir")
+    cli(*train, tmp_path / "whole")
+    step = SpectroTrainer.training_step
+
+    def interrupted(trainer, *more):
+        if trainer.state.global_step == 13:
+            raise KeyboardInterrupt
+        return step(trainer, *more)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("spectro_hf.training.resuming.LEAST_SECONDS_BETWEEN_SAVES", 0)
+        patch.setattr(SpectroTrainer, "training_step", interrupted)
+        cli(*train, tmp_path / "broken", code=130)
+    assert "Resuming from" in cli(*train, tmp_path / "broken").err
+    assert len({(tmp_path / run / "model.safetensors").read_bytes() for run in ("whole", "broken")}) == 1
 
 
 def test_a_full_disk_leaves_the_last_model_whole(trained, cli, tmp_path):

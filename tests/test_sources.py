@@ -56,7 +56,7 @@ def test_tables_as_people_save_them(two, text, name, encoding):
 
 def test_xlsx_with_a_title_and_numbers(two):
     rows = [["Field notes"], [], ["File", "Label", "Fold"], ["a.wav", 7, 1.0], [], ["b.wav", "NA", 2]]
-    pd.DataFrame(rows).to_excel(two / "t.xlsx", header=False, index=False)
+    pd.DataFrame([[*row, None, None, None][:3] for row in rows]).to_excel(two / "t.xlsx", header=False, index=False)
     assert labels_of(two / "t.xlsx") == {"audio/a.wav": "7", "audio/b.wav": "NA"}
     assert load_audio_dataset(two / "t.xlsx")["fold"] == ["1", "2"]
 

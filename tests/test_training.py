@@ -179,6 +179,9 @@ def test_nothing_is_overwritten_unasked(trained, cli, tmp_path):
     (folder / "notes.txt").write_text("mine")
     cli(*train, folder, "--overwrite_output_dir")
     assert weights(folder) != weights(trained("resnet")) and (folder / "notes.txt").exists()
+    (theirs := tmp_path / "plain" / "checkpoint-500" / "training_args.bin").parent.mkdir(parents=True)
+    theirs.touch()
+    assert "unfinished run" in cli(*train, tmp_path / "plain", code=2).err and theirs.exists()
     (tmp_path / "README.md").write_text("mine")
     assert "README.md" in cli(*train, tmp_path, code=2).err
 

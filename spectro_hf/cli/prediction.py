@@ -41,7 +41,8 @@ class EachFile:
             sys.exit(1)
 
     def map(self, work: Callable[[str], Result]) -> Iterator[tuple[str, Result]]:
-        with progress("Files", len(self.files), "file", delay=3, leave=False) as bar:
+        hidden = len(self.files) < 2 or not sys.stderr.isatty()
+        with progress("Files", len(self.files), "file", delay=3, leave=False, disable=hidden) as bar:
             for file in self.files:
                 try:
                     yield file, work(file)

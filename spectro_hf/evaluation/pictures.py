@@ -88,14 +88,14 @@ def overview_figure(samples: np.ndarray, rate: int, extractor: SpectrogramFeatur
 
 
 def chroma(samples: np.ndarray, rate: int) -> np.ndarray:
-    """Power in each of the `PITCH_CLASSES`, (frames, 12), each frame scaled to its strongest."""
+    """Power in each of the `PITCH_CLASSES`, (frames, 12), each frame scaled to its strongest unless it is faint."""
     size, samples = 2048, resample(samples, rate, 11_025)
     filters = torch.from_numpy(chroma_filter_bank(size, 12, 11_025).T.astype(np.float32))
     hop = max(256, len(samples) // 4000)
     power = band_power(
         torch.from_numpy(np.pad(samples, size // 2)), window=taper(size, n_fft=size), hop_length=hop, filters=filters
     )
-    return (power / power.amax(1, keepdim=True).clamp(min=1e-9)).numpy()
+    return (power / power.amax(1, keepdim=True).clamp(min=float(power.max()) * 1e-4 + 1e-12)).numpy()
 
 
 def model_input_figure(samples: np.ndarray, rate: int, extractor: SpectrogramFeatureExtractor, title: str) -> Figure:

@@ -145,7 +145,6 @@ def _quantise(path: Path, engine: TorchEngine, clips: Audio) -> None:
         Reader(),
         op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
         activation_type=quantization.QuantType.QUInt8,
-        extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05},
         **shared,
     )
 

@@ -9,6 +9,7 @@ from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list
 from transformers import TrainerCallback, TrainerControl, TrainerState
 
+from ..console import say
 from ..data.splits import Split
 from ..errors import SpectroError, listing
 from ..files import read_json, write_json
@@ -17,6 +18,7 @@ from .arguments import SpectroTrainingArguments
 # Written last, so a checkpoint that has it is whole.
 MARKER = "run.json"
 LEAST_SECONDS_BETWEEN_SAVES = 30
+MODEL_COPY_PREFIX = "spectro-hf-model-"
 # These change nothing that a checkpoint holds.
 _INCIDENTAL = {
     *("output_dir", "dataset", "cache_dir", "skip_unreadable", "push_to_hub", "hub_model_id", "hub_private_repo"),
@@ -28,6 +30,8 @@ _INCIDENTAL = {
 def run_identity(args: SpectroTrainingArguments, split: Split) -> dict[str, Any]:
     """What must be equal for one run to continue another."""
     settings = {name: str(value) for name, value in args.non_default().items() if name not in _INCIDENTAL}
+    if MODEL_COPY_PREFIX in args.model:  # A loaded model's scratch folder has a new name each time.
+        settings["model"] = Path(args.model).name
     clips = {f"{name} clips": part.fingerprint() for name, part in split.parts.items()}
     return {**settings, **clips, "processes": args.world_size}
 
@@ -41,16 +45,30 @@ def checkpoints(folder: Path) -> list[Path]:
     return sorted(found, key=lambda path: int(path.name.removeprefix("checkpoint-")))
 
 
-def resumable_checkpoints(folder: Path, identity: dict[str, Any], *, overwrite: bool) -> list[Path]:
-    """This run's whole checkpoints. Those of another run are not given up unasked."""
-    whole = [path for path in checkpoints(folder) if (path / MARKER).is_file()]
-    others = {path: changed for path in whole if (changed := differences(read_json(path / MARKER), identity))}
-    if others and not overwrite:
-        raise SpectroError(
-            f"{folder} holds an unfinished run with other {listing(next(iter(others.values())))}. Repeat that "
-            "command to finish it, choose another --output_dir, or pass --overwrite_output_dir to discard it."
-        )
-    return [path for path in whole if path not in others]
+def starting_point(args: SpectroTrainingArguments, identity: dict[str, Any], asked: str | bool | None) -> str | None:
+    """The checkpoint that was asked for, else this run's latest whole one. Others are not given up unasked."""
+    asked = args.resume_from_checkpoint if asked is None else asked
+    if asked not in (None, True, False, "true", "True"):
+        if not Path(str(asked), "trainer_state.json").is_file():
+            raise SpectroError(f"--resume_from_checkpoint {asked} is not a checkpoint-N folder.")
+        return str(asked)
+    folder, own = Path(args.output_dir), []
+    for path in checkpoints(folder):
+        changed = differences(read_json(path / MARKER), identity) if (path / MARKER).is_file() else None
+        # Ours lack this file, even when a kill has left them without their marker.
+        changed = ["software"] if (path / "training_args.bin").exists() else changed
+        if changed and not args.overwrite_output_dir:
+            raise SpectroError(
+                f"{folder} holds an unfinished run with other {listing(changed)}. Repeat that command to finish it, "
+                "choose another --output_dir, or pass --overwrite_output_dir to discard it."
+            )
+        own += [path] * (changed == [] and asked is not False)
+    args.distributed_state.wait_for_everyone()
+    if args.should_save:
+        remove_checkpoints(folder, keep=own)
+    if own:
+        say(f"Resuming from {own[-1]}.")
+    return str(own[-1]) if own else None
 
 
 def remove_checkpoints(folder: Path, *, keep: list[Path]) -> None:

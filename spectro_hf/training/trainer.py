@@ -41,14 +41,14 @@ from ..models.backbone import head_of
 from ..models.loading import quiet_transformers
 from ..models.registry import open_model
 from ..models.shallow import Shallow
-from ..models.vision_transformers import drop_patches
 from .arguments import SpectroTrainingArguments
 from .augmentation import Augmenter
 from .batches import ClipBatches, EpochSampler, already_collated
 from .outputs import check_output_dir, write_run
 from .preparation import as_one_source, fitted_to, prepare_split, run_facts
-from .resuming import ResumePoints, remove_checkpoints, resumable_checkpoints, run_identity
+from .resuming import MODEL_COPY_PREFIX, ResumePoints, remove_checkpoints, run_identity, starting_point
 from .runtime import TrainingProgress, reusing_memory
+from .tuning import prepare_for_tuning, recipe_optimizer, speed_up_head
 
 
 class SpectroTrainer(Trainer):
@@ -83,9 +83,9 @@ class SpectroTrainer(Trainer):
                 "SpectroTrainer takes SpectroTrainingArguments, which has every TrainingArguments field."
             )
         if isinstance(model, PreTrainedModel):
-            self._model_copy = tempfile.TemporaryDirectory()
+            self._model_copy = tempfile.TemporaryDirectory(prefix=MODEL_COPY_PREFIX)
             with quiet_transformers():
-                model.save_pretrained(model := self._model_copy.name)
+                model.save_pretrained(model := os.path.join(self._model_copy.name, type(model).__name__))
         args, source = args.given(model, train_dataset if dataset is None else dataset)
         _check_before_training(args)
         if isinstance(backbone := open_model(args.model, args), Shallow):
@@ -105,9 +105,7 @@ class SpectroTrainer(Trainer):
         self._keeps_checkpoints, self._saved_to = args.keeps_checkpoints, set[Path]()
         patches = max(math.prod(extractor.image_size) // backbone.patch_size**2, 1)
         args = args.resolved(backbone.recipe, self.split, patches=patches)
-        if backbone.recipe.plain_adam and args.optim == SpectroTrainingArguments.optim:
-            adam = {"lr": args.learning_rate, "betas": (args.adam_beta1, args.adam_beta2), "eps": args.adam_epsilon}
-            trainer_options.setdefault("optimizer_cls_and_kwargs", (torch.optim.Adam, {**adam, "fused": True}))
+        trainer_options.setdefault("optimizer_cls_and_kwargs", recipe_optimizer(backbone.recipe, args))
         set_seed(args.seed)
         super().__init__(
             model=self.backbone.build(extractor, self.split.train, on_cpu=args.device.type == "cpu"),
@@ -118,22 +116,9 @@ class SpectroTrainer(Trainer):
             **{"data_collator": already_collated, "compute_metrics": self._metrics, **trainer_options},
         )
         self.model_accepts_loss_kwargs = False
-        self._set_up_model()
+        self.augmenter = Augmenter(extractor, args, args.device)
+        prepare_for_tuning(self.model, backbone, args)
         self._set_up_callbacks()
-
-    def _set_up_model(self) -> None:
-        args, tokens = self.args, self.backbone.tokens(self.model)
-        if args.crop_share != 1 and self.backbone.recipe.crop_share == 1:
-            raise SpectroError(f"--crop_share is for convolutional nets, and {args.model} takes one size only.")
-        self.augmenter = Augmenter(self.processing_class, args, args.device)
-        if args.freeze_backbone:
-            self.model.requires_grad_(False)
-        self.backbone.freeze_lowest(self.model, args.frozen_share or 0)
-        head_of(self.model).requires_grad_(True)
-        for name, parameter in self.model.named_parameters():
-            parameter.requires_grad &= "mask_token" not in name  # Unused, which distributed training rejects.
-        if tokens and args.patch_keep != 1:
-            tokens[0].register_forward_hook(partial(_drop_in_training, keep=args.patch_keep or 1, prefix=tokens[1]))
 
     def _set_up_callbacks(self) -> None:
         self._identity = run_identity(self.args, self.split)
@@ -149,17 +134,7 @@ class SpectroTrainer(Trainer):
 
     def train(self, resume_from_checkpoint: str | bool | None = None, **options: Any) -> Any:
         """Train, from where the same run was killed if it was, then calibrate on the validation split."""
-        folder = Path(self.args.output_dir)
-        resume = self.args.resume_from_checkpoint if resume_from_checkpoint is None else resume_from_checkpoint
-        if resume in (None, True, "true", "True"):
-            own = resumable_checkpoints(folder, self._identity, overwrite=self.args.overwrite_output_dir)
-            self.accelerator.wait_for_everyone()
-            if self.args.should_save:
-                remove_checkpoints(folder, keep=own)
-            if resume := str(own[-1]) if own else None:
-                say(f"Resuming from {resume}.")
-        elif resume and not Path(str(resume), "trainer_state.json").is_file():
-            raise SpectroError(f"--resume_from_checkpoint {resume} is not a checkpoint-N folder.")
+        resume = starting_point(self.args, self._identity, resume_from_checkpoint)
         with reusing_memory():
             output = super().train(resume, **options)
         self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
@@ -183,13 +158,8 @@ class SpectroTrainer(Trainer):
         """The stock optimiser, with the head in groups of its own at a higher rate."""
         is_new = self.optimizer is None
         optimizer = super().create_optimizer(*model, **options)
-        head = {id(parameter) for parameter in head_of(self.model).parameters()}
-        for group in list(optimizer.param_groups) if is_new else []:
-            if in_head := [parameter for parameter in group["params"] if id(parameter) in head]:
-                group["params"] = [parameter for parameter in group["params"] if id(parameter) not in head]
-                optimizer.add_param_group(
-                    {**group, "params": in_head, "lr": group["lr"] * self.args.head_lr_multiplier}
-                )
+        if is_new:
+            speed_up_head(optimizer, self.model, self.args.head_lr_multiplier or 0)
         return optimizer
 
     def training_step(self, model: nn.Module, inputs: dict[str, Tensor], *more: Any, **options: Any) -> Tensor:
@@ -341,10 +311,6 @@ class SpectroTrainer(Trainer):
     def _metrics(self, output: EvalPrediction) -> dict[str, float]:
         scores = probabilities(np.nan_to_num(output.predictions), multi_label=self.multi_label)
         return compute_metrics(scores, output.label_ids, self.thresholds)
-
-
-def _drop_in_training(module: nn.Module, _: Any, tokens: Tensor, *, keep: float, prefix: int) -> Tensor:
-    return drop_patches(tokens, keep=keep, prefix=prefix) if module.training else tokens
 
 
 def _repo_id(args: SpectroTrainingArguments) -> str:

@@ -1,0 +1,48 @@
+"""Which parts of a model learn, and how fast."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from ..errors import SpectroError
+from ..models.backbone import Backbone, head_of
+from ..models.recipe import Recipe
+from ..models.vision_transformers import drop_patches
+from .arguments import SpectroTrainingArguments
+
+
+def prepare_for_tuning(model: PreTrainedModel, backbone: Backbone, args: SpectroTrainingArguments) -> None:
+    """Freeze what `args` say, and make a transformer drop patches while it trains."""
+    if args.crop_share != 1 and backbone.recipe.crop_share == 1:
+        raise SpectroError(f"--crop_share is for convolutional backbones, and {args.model} takes one size only.")
+    if args.freeze_backbone:
+        model.requires_grad_(False)
+    backbone.freeze_lowest(model, args.frozen_share or 0)
+    head_of(model).requires_grad_(True)
+    for name, parameter in model.named_parameters():
+        parameter.requires_grad &= "mask_token" not in name  # Unused, which distributed training rejects.
+    if (found := backbone.tokens(model)) and (keep := args.patch_keep or 1) < 1:
+
+        def drop(module: nn.Module, _: Any, tokens: Tensor) -> Tensor:
+            return drop_patches(tokens, keep=keep, prefix=found[1]) if module.training else tokens
+
+        found[0].register_forward_hook(drop)
+
+
+def recipe_optimizer(recipe: Recipe, args: SpectroTrainingArguments) -> tuple[type, dict[str, Any]] | None:
+    """Plain Adam, which `--optim` has no name for, where the recipe wants it and the user chose no other."""
+    if not recipe.plain_adam or args.optim != SpectroTrainingArguments.optim:
+        return None
+    betas = (args.adam_beta1, args.adam_beta2)
+    return torch.optim.Adam, {"lr": args.learning_rate, "betas": betas, "eps": args.adam_epsilon, "fused": True}
+
+
+def speed_up_head(optimizer: torch.optim.Optimizer, model: PreTrainedModel, multiplier: float) -> None:
+    """Move the head's parameters into groups of their own, at a higher rate."""
+    head = {id(parameter) for parameter in head_of(model).parameters()}
+    for group in list(optimizer.param_groups):
+        if in_head := [parameter for parameter in group["params"] if id(parameter) in head]:
+            group["params"] = [parameter for parameter in group["params"] if id(parameter) not in head]
+            optimizer.add_param_group({**group, "params": in_head, "lr": group["lr"] * multiplier})
