@@ -151,12 +151,12 @@ def _open_av(file: BinaryIO, container_name: str, start: float, end: float | Non
                     return
 
     try:
-        with av.open(file, mode="r", format=container_name, metadata_errors="ignore") as container:
+        with av.open(file, mode="r", format=container_name) as container:
             frames = container.decode(audio=0) if container.streams.audio else iter(())
             if (head := next(frames, None)) is None:
                 raise AudioError("holds no audio track")
             seconds = container.duration and min(container.duration / av.time_base, end or math.inf) - start
             rate = head.sample_rate
             yield AudioStream(rate, head.layout.nb_channels, seconds, blocks(chain([head], frames), rate))
-    except av.FFmpegError as error:
-        raise AudioError(f"not readable as audio ({error.strerror})") from error
+    except (av.FFmpegError, UnicodeDecodeError) as error:
+        raise AudioError(f"not readable as audio ({getattr(error, 'strerror', 'its tags are not UTF-8')})") from error

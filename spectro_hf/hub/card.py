@@ -2,7 +2,6 @@
 
 import json
 import re
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,8 @@ from ..models.loading import AST_TYPE
 from .checkpoint import needs_library, requirements
 
 CARD_FILES = ("README.md", "confusion_matrix.png")
+# Inside the package once installed, and beside it in a checkout.
+_TEMPLATES = [Path(__file__).parents[up] / "model_cards" / "template.md" for up in (1, 2)]
 WEAK_F1, RARE_CLIPS = 0.7, 10
 
 
@@ -63,7 +64,7 @@ def write_card(
     classes = results.per_class if scored else None
     card = ModelCard.from_template(
         data,
-        template_str=files("spectro_hf.model_cards").joinpath("template.md").read_text(encoding="utf-8"),
+        template_path=str(next(filter(Path.is_file, _TEMPLATES))),
         text=markdown_text,
         name=model_id.rpartition("/")[2],
         model_line=_model_line(model_id),
