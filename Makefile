@@ -19,7 +19,8 @@ test: .venv/.installed-dev
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.pipeline
-	$(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks.training --keep runs
+	$(BIN)/python -m benchmarks.scale
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -10,6 +10,7 @@ from pathlib import Path
 import evaluate
 import numpy as np
 import soundfile
+import soxr
 import torch
 import transformers
 from datasets import Dataset
@@ -44,7 +45,7 @@ def stock_checks(folder, clip):
     samples, rate = soundfile.read(clip, dtype="float32")
     classify = pipeline(TASK, model=folder, trust_remote_code=False)
     return {"classes": [type(part).__name__ for part in (classify, classify.model, classify.feature_extractor)]} | {
-        "scores": as_scores(classify({"raw": samples, "sampling_rate": rate}))
+        "scores": as_scores(classify(soxr.resample(samples, rate, 16_000)))
     }
 
 

@@ -26,7 +26,7 @@ def outside(trained, tones, tmp_path_factory):
 
     def get(name):
         results = SoundClassifier.from_pretrained(trained(name)).predict(clips)
-        return found[f"{name}.v1"], *(pytest.approx(r["scores"], abs=0.02 if name in STOCK else 1e-5) for r in results)
+        return found[f"{name}.v1"], *(pytest.approx(r["scores"], abs=3e-3 if name in STOCK else 1e-5) for r in results)
 
     get.evaluator = found["evaluator"]
     return get

@@ -5,6 +5,7 @@ import io
 from typing import Any
 
 import soundfile
+import soxr
 from transformers import pipeline
 
 
@@ -28,6 +29,7 @@ class EndpointHandler:
             parameters["top_k"] = int(parameters["top_k"])  # From a query string it is text.
         if hasattr(self.pipeline.model.config, "custom_pipelines"):
             return self.pipeline(bytes(audio), **parameters)
-        # The stock pipeline of an AST would need ffmpeg for bytes.
+        # An AST's stock pipeline would need ffmpeg for bytes, and resamples otherwise than training did.
         samples, rate = soundfile.read(io.BytesIO(audio), dtype="float32", always_2d=True)
-        return self.pipeline({"raw": samples.mean(axis=1), "sampling_rate": rate}, **parameters)
+        samples = soxr.resample(samples.mean(axis=1), rate, self.pipeline.feature_extractor.sampling_rate)
+        return self.pipeline(samples, **parameters)
