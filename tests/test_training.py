@@ -70,6 +70,17 @@ def test_the_example_runs_under_accelerate_with_two_classes(backbones, tmp_path)
     assert "precision" in done.stdout and read_json(tmp_path / "out" / "metrics.json")["accuracy"] == 1
 
 
+def test_a_lone_cpu_process_takes_back_the_cores_that_accelerate_withholds(backbones, tones, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setenv("ACCELERATE_DYNAMO_BACKEND", "NO")
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    SpectroTrainer(backbones["resnet"], arguments(tmp_path, use_cpu=True), dataset=tones)
+    reclaimed = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert reclaimed >= before
+
+
 def test_freeze_backbone_changes_only_the_head(backbones, tones, cli, tmp_path):
     cli(
         "train",

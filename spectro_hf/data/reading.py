@@ -55,11 +55,14 @@ def examine(row: Row, compute: Callable[[np.ndarray, int], Result] | None = None
     return {"digest": digest, "seconds": len(samples) / rate, "rate": rate}, compute and compute(samples, rate)
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @contextmanager
 def all_cores() -> Iterator[Callable[[Callable[[Any], Result], Sequence[Any]], list[Result]]]:
     """A parallel `map`. Decoding and FFTs release the GIL, and threads cannot deadlock after torch as forks can."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = max(cores // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1)
+    workers = max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1)
     torch = sys.modules.get("torch")
     torch_threads = torch.get_num_threads() if torch else 0
     try:

@@ -7,5 +7,5 @@ def has_native_bf16(*, on_cpu: bool) -> bool:
     """Emulated bfloat16 is slower than float32, so only hardware support counts."""
     if not on_cpu:
         return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
-    abilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    abilities = torch.cpu.get_capabilities()
     return bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))

@@ -1,7 +1,7 @@
 """Training defaults for each kind of model. docs/benchmarks.md has the measurements behind them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # Fewer updates than this leave a small dataset half learnt, whatever the number of epochs.
 FEWEST_STEPS = 60
@@ -44,6 +44,8 @@ TRANSFORMER = Recipe(
     time_mask=0.0,
     frequency_mask=0.0,
 )
+# DINOv2's self-supervised weights are wrecked by the rate that suits a supervised ViT.
+DINO = replace(TRANSFORMER, learning_rate=3e-5, head_lr_multiplier=50)
 HEAD_ONLY = Recipe(learning_rate=3e-3, epochs_at_1000_clips=8)
 FROM_SCRATCH = Recipe(learning_rate=1e-3, epochs_at_1000_clips=30, batch_size=32)
 AS_PUBLISHED = Recipe(learning_rate=1e-3, epochs_at_1000_clips=30, batch_size=32, weight_decay=1e-3, plain_adam=True)

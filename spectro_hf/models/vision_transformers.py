@@ -9,7 +9,7 @@ from transformers import PretrainedConfig, PreTrainedModel
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from .backbone import Backbone
 from .loading import load_model
-from .recipe import TRANSFORMER
+from .recipe import DINO, TRANSFORMER
 
 
 def resample_positions(patches: Tensor, old: tuple[int, int], new: tuple[int, int]) -> Tensor:
@@ -39,6 +39,8 @@ class Transformer(Backbone):
     def __init__(self, name: str, config: PretrainedConfig) -> None:
         super().__init__(name, config)
         self.patch_size = getattr(config, "patch_size", 16)
+        if "dino" in getattr(config, "architecture", config.model_type):
+            self.recipe = DINO
 
     def load(self, config: PretrainedConfig, extractor: SpectrogramFeatureExtractor, *, on_cpu: bool) -> Any:
         # On a CPU, fused attention's bf16 backward pass is several times slower than two plain products.

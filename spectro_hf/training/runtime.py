@@ -1,15 +1,18 @@
-"""How a training process behaves: its allocator and its progress bar."""
+"""How a training process behaves: its allocator, its threads and its progress bar."""
 
 import ctypes
 import math
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from transformers import TrainerCallback, TrainerState
 
 from ..console import progress
+from ..data.reading import usable_cores
 from ..errors import SpectroError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -31,6 +34,13 @@ def reusing_memory() -> Iterator[None]:
         libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**26)
         libc.malloc_trim(0)
+
+
+def reclaim_cores(args: Any) -> None:
+    """`accelerate launch` gives a process one thread by default, which suits a GPU and starves a lone CPU run."""
+    launched = "ACCELERATE_DYNAMO_BACKEND" in os.environ and os.environ.get("OMP_NUM_THREADS") == "1"
+    if launched and args.device.type == "cpu" and args.world_size == 1:
+        torch.set_num_threads(min(usable_cores(), torch.cpu.get_capabilities()["num_physical_cores"]))
 
 
 class TrainingProgress(TrainerCallback):

@@ -47,7 +47,7 @@ from .batches import ClipBatches, EpochSampler, already_collated
 from .outputs import check_output_dir, write_run
 from .preparation import as_one_source, fitted_to, prepare_split, run_facts
 from .resuming import MODEL_COPY_PREFIX, ResumePoints, remove_checkpoints, run_identity, starting_point
-from .runtime import TrainingProgress, reusing_memory
+from .runtime import TrainingProgress, reclaim_cores, reusing_memory
 from .tuning import prepare_for_tuning, recipe_optimizer, speed_up_head
 
 
@@ -88,6 +88,7 @@ class SpectroTrainer(Trainer):
                 model.save_pretrained(model := os.path.join(self._model_copy.name, type(model).__name__))
         args, source = args.given(model, train_dataset if dataset is None else dataset)
         _check_before_training(args)
+        reclaim_cores(args)
         if isinstance(backbone := open_model(args.model, args), Shallow):
             raise SpectroError(f"{args.model} could be saved only as a pickle. Score it with `compare` or `cv`.")
         self.backbone = backbone
