@@ -44,6 +44,16 @@ def cli(capsys):
     return run
 
 
+@pytest.fixture
+def train_resnet(cli, backbones, tones):
+    """Train the tiny ResNet on the tones, into a folder and with more flags."""
+
+    def run(folder, *flags):
+        cli("train", "--model", backbones["resnet"], "--dataset", tones, "--output_dir", folder, *flags, *QUICK)
+
+    return run
+
+
 @pytest.fixture(scope="session")
 def tones(tmp_path_factory):
     return write_classes(tmp_path_factory.mktemp("data") / "tones")

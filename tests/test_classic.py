@@ -18,7 +18,7 @@ from spectro_hf.models.small_net import summary_extractor
 from spectro_hf.training import cross_validation
 from spectro_hf.training.preparation import prepare_split
 
-from .helpers import PITCHES, QUICK, read_json, tone, write_classes
+from .helpers import PITCHES, read_json, tone, write_classes
 
 NEURAL = [name for name, kind in classic_models().items() if not issubclass(kind, Shallow)]
 SMALL = (
@@ -148,19 +148,8 @@ def test_what_is_fitted_depends_on_the_training_clips_alone(tmp_path, name, opti
     assert not np.array_equal(first, fit("other-train", 20, PITCHES))
 
 
-def test_a_backbone_takes_another_representation(backbones, tones, cli, tmp_path):
-    cli(
-        "train",
-        "--model",
-        backbones["resnet"],
-        "--dataset",
-        tones,
-        "--output_dir",
-        tmp_path,
-        "--representation",
-        "mfcc",
-        *QUICK,
-    )
+def test_a_backbone_takes_another_representation(train_resnet, tmp_path):
+    train_resnet(tmp_path, "--representation", "mfcc")
     assert read_json(tmp_path / "metrics.json")["accuracy"] > 0.8
     assert SoundClassifier.from_pretrained(tmp_path).torch_engine.extractor.representation == "mfcc"
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from spectro_hf import SoundClassifier, export_onnx
 
-from .helpers import PITCHES, QUICK, RATE, ROOT, run_python, tone, write
+from .helpers import PITCHES, RATE, ROOT, run_python, tone, write
 from .test_detection import scene, spans
 
 CLIPS = [
@@ -51,19 +51,8 @@ def test_onnxruntime_alone_gives_the_checkpoints_scores_from_samples(trained, ex
 
 
 @pytest.mark.parametrize("channels", ["deltas", "windows"])
-def test_other_channels_export_too(backbones, tones, cli, tmp_path, channels):
-    cli(
-        "train",
-        "--model",
-        backbones["resnet"],
-        "--dataset",
-        tones,
-        "--output_dir",
-        tmp_path / "m",
-        "--channels",
-        channels,
-        *QUICK,
-    )
+def test_other_channels_export_too(train_resnet, tones, tmp_path, channels):
+    train_resnet(tmp_path / "m", "--channels", channels)
     assert export_onnx(tmp_path / "m", tmp_path / "o", dataset=tones)["largest_difference"] < 3e-3
 
 

@@ -81,18 +81,8 @@ def test_a_lone_cpu_process_takes_back_the_cores_that_accelerate_withholds(backb
     assert reclaimed >= before
 
 
-def test_freeze_backbone_changes_only_the_head(backbones, tones, cli, tmp_path):
-    cli(
-        "train",
-        "--model",
-        backbones["resnet"],
-        "--dataset",
-        tones,
-        "--output_dir",
-        tmp_path,
-        "--freeze_backbone",
-        *QUICK,
-    )
+def test_freeze_backbone_changes_only_the_head(train_resnet, backbones, tmp_path):
+    train_resnet(tmp_path, "--freeze_backbone")
     before, after = (load_file(folder / "model.safetensors") for folder in (backbones["resnet"], tmp_path))
     assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {"classifier"}
 

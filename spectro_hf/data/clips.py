@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 DESCRIPTION_COLUMNS = ("file", "fold", "group", "split", "start", "end")
 
 
+def as_flags(targets: np.ndarray, classes: int) -> np.ndarray:
+    """Class numbers, or rows of 0 and 1, as flags: (clips, classes)."""
+    return targets.astype(bool, copy=False) if targets.ndim == 2 else targets[:, None] == np.arange(classes)
+
+
 class AudioStore(Protocol):
     def rows(self, positions: Sequence[int]) -> list[Row]: ...
 
@@ -76,10 +81,14 @@ class Clips:
     def class_counts(self) -> np.ndarray:
         return self.targets.sum(0) if self.multi_label else np.bincount(self.targets, minlength=len(self.labels))
 
+    @property
+    def class_frequencies(self) -> np.ndarray:
+        return self.class_counts / len(self)
+
     @cached_property
     def flags(self) -> np.ndarray:
         """Each clip's classes, (clips, classes)."""
-        return self.targets if self.multi_label else self.targets[:, None] == np.arange(len(self.labels))
+        return as_flags(self.targets, len(self.labels))
 
     def have(self, label: int | np.integer) -> np.ndarray:
         """A mask of the clips that have a class."""

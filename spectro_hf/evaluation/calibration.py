@@ -5,7 +5,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.metrics import precision_recall_curve
 
-from .metrics import as_flags
+from ..data.clips import as_flags
 
 # With fewer positives than this, a class's own best threshold is mostly luck.
 FEWEST_POSITIVES = 5

@@ -9,6 +9,8 @@ import numpy as np
 from scipy.stats import beta
 from sklearn import metrics
 
+from ..data.clips import as_flags
+
 METRIC_TITLES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
@@ -62,10 +64,6 @@ def compute_metrics(scores: np.ndarray, targets: np.ndarray, thresholds: np.ndar
     metric = SoundMetrics("multilabel" if multi_label else None, keep_in_memory=True, seed=0)
     references = targets.astype(bool) if multi_label else targets
     return metric.compute(predictions=scores, references=references, thresholds=thresholds)
-
-
-def as_flags(targets: np.ndarray, classes: int) -> np.ndarray:
-    return targets.astype(bool) if targets.ndim == 2 else targets[:, None] == np.arange(classes)
 
 
 def decide(scores: np.ndarray, thresholds: np.ndarray | None) -> np.ndarray:

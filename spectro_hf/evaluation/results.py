@@ -41,7 +41,7 @@ class Results:
         scores: dict[str, Any] = compute_metrics(self.scores, targets, self.thresholds)
         if not self.clips.multi_label:
             scores["accuracy_interval"] = accuracy_interval(self.correct, source_ids(self.clips.table))
-        frequencies = self.truth.mean(0) if self.frequencies is None else self.frequencies
+        frequencies = self.clips.class_frequencies if self.frequencies is None else self.frequencies
         baseline = compute_metrics(np.tile(frequencies, (len(targets), 1)), targets)
         per_class = self.per_class.set_index("label").to_dict("index")
         return {**scores, "n_test": len(targets), **self.facts, "baseline": baseline, "per_class": per_class}

@@ -21,6 +21,7 @@ from ..data.synthetic import coloured_noise
 from ..errors import SpectroError
 from ..files import refuse_overwrite, staged, write_csv, write_json
 from ..inference.classifier import SoundClassifier
+from ..inference.events import DetectionOptions
 from ..options import option
 
 SOUNDSCAPE_FILES = ("soundscape.wav", "planted.csv", "detected.csv", "metrics.json")
@@ -58,7 +59,7 @@ def score_soundscape(
     clips = clips.examined().readable(skip=settings.skip_unreadable)
     with staged(folder, last="metrics.json") as stage:
         planted = make_soundscape(clips, stage / "soundscape.wav", classifier.engine.facts.sampling_rate, settings)
-        planted = planted[planted["label"].str.casefold() != (detection.get("background") or "background").casefold()]
+        planted = planted[~planted["label"].map(DetectionOptions(**detection).is_background).astype(bool)]
         detected = classifier.detect(stage / "soundscape.wav", **detection).assign(file="soundscape.wav")
         seconds = soundfile.info(stage / "soundscape.wav").duration
         metrics = {**event_metrics(planted, detected, seconds), "snr_db": settings.snr_db, "synthetic": True}

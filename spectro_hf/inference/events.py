@@ -21,6 +21,9 @@ class DetectionOptions:
         None, "Level in dBFS from which an unchanging sound counts; by default that of quiet training clips."
     )
 
+    def is_background(self, label: str) -> bool:
+        return label.casefold() == (self.background or "background").casefold()
+
 
 class Decider:
     """Which classes some scores claim."""
@@ -30,9 +33,7 @@ class Decider:
             raise SpectroError(f"--threshold must be from 0 to 1, got {options.threshold:g}.")
         self.multi_label = facts.multi_label
         self.thresholds = np.array((facts.thresholds or 0.5) if options.threshold is None else options.threshold)
-        self.reported = np.array(
-            [label.casefold() != (options.background or "background").casefold() for label in facts.labels]
-        )
+        self.reported = np.array([not options.is_background(label) for label in facts.labels])
         if options.background and self.reported.all():
             raise SpectroError(
                 f"--background {options.background} is not one of the classes: {listing(facts.labels, 30)}."

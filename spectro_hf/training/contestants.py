@@ -59,7 +59,7 @@ def _fit_shallow(
     facts["clips_per_second"] = _prediction_rate(
         split.test, extractor, lambda frames, _: model.scores(frames.float().numpy()[:, 0], multi_label=multi_label)
     )
-    return Results(split.test, scores(split.test), thresholds, split.train.class_counts / len(split.train), facts)
+    return Results(split.test, scores(split.test), thresholds, split.train.class_frequencies, facts)
 
 
 def _prediction_rate(

@@ -74,7 +74,7 @@ def stored(path: Path, split: Split, identity: dict[str, Any]) -> Results | None
     if not path.is_file() or (record := read_json(path))["identity"] != identity:
         return None
     thresholds = record["thresholds"] and np.array(record["thresholds"])
-    frequencies = split.train.class_counts / len(split.train)
+    frequencies = split.train.class_frequencies
     return Results(split.test, np.load(path.with_suffix(".npy")), thresholds, frequencies, record["facts"])
 
 

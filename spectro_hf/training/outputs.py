@@ -74,7 +74,7 @@ def write_run(folder: Path, trainer: "SpectroTrainer") -> None:
             extractor,
             thresholds=None if results.thresholds is None else results.thresholds.tolist(),
             steady_db=quiet_level(split.train),
-            class_frequencies=(split.train.class_counts / len(split.train)).round(6).tolist(),
+            class_frequencies=split.train.class_frequencies.round(6).tolist(),
         )
         title = f"{name}: {results.metrics['model']} on {results.metrics['dataset']}"
         engine = TorchEngine(trainer.model, extractor)

@@ -222,7 +222,7 @@ class SpectroTrainer(Trainer):
             "parameters": self.model.num_parameters(),
             "train_seconds": round(trained.get("train_runtime", 0), 1),
         }
-        return Results(test, scores, self.thresholds, train.class_counts / len(train), facts)
+        return Results(test, scores, self.thresholds, train.class_frequencies, facts)
 
     def save_model(self, output_dir: str | os.PathLike | None = None, _internal_call: bool = False) -> None:
         """Write the model with its card, metrics, predictions and report, and push it if `args.push_to_hub`."""
