@@ -6,6 +6,7 @@ ViT-B in float32; Adam at 1e-4; batches of 32; 10 epochs.
 
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import soundfile
 import torch
@@ -15,6 +16,8 @@ from torch.utils.data import DataLoader
 from transformers import ViTForImageClassification
 
 from spectro_hf.models.loading import quiet_transformers
+
+from .common import VIT
 
 RATE, EPOCHS, BATCH = 22_050, 10, 32
 MEL = torchaudio.transforms.MelSpectrogram(RATE, n_fft=1024, hop_length=512, n_mels=64)
@@ -27,8 +30,9 @@ def to_image(row: dict) -> dict:
     return {"pixel_values": ((image - 0.5) / 0.5).repeat(3, 1, 1)}
 
 
-def images(clips: Dataset) -> Dataset:
-    mapped = clips.select_columns(["audio", "label"]).map(to_image, remove_columns="audio", load_from_cache_file=False)
+def images(clips: Dataset, cache_file: Path | None = None) -> Dataset:
+    caching = {"load_from_cache_file": False, "cache_file_name": cache_file and str(cache_file)}
+    mapped = clips.select_columns(["audio", "label"]).map(to_image, remove_columns="audio", **caching)
     return mapped.with_format("torch")
 
 
@@ -45,9 +49,7 @@ def run(train: Dataset, test: Dataset, epochs: int = EPOCHS) -> Outcome:
     classes = train.features["label"].num_classes
     train, test = images(train), images(test)
     with quiet_transformers():
-        model = ViTForImageClassification.from_pretrained(
-            "google/vit-base-patch16-224", num_labels=classes, ignore_mismatched_sizes=True
-        )
+        model = ViTForImageClassification.from_pretrained(VIT, num_labels=classes, ignore_mismatched_sizes=True)
     optimiser = torch.optim.Adam(model.train().parameters(), lr=1e-4)
     loop_start = time.perf_counter()
     for _ in range(epochs):

@@ -16,6 +16,7 @@ _HOMES = {
     "cross_validate": "training.cross_validation",
     "evaluate_model": "evaluation.saved_model",
     "export_onnx": "inference.export",
+    "feature_extractor_of": "data.featurize",
     "featurize": "data.featurize",
     "fit_feature_extractor": "data.fitting",
     "inspect_dataset": "data.inspection",
@@ -26,6 +27,7 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from .data.featurize import feature_extractor_of as feature_extractor_of
     from .data.featurize import featurize as featurize
     from .data.fitting import fit_feature_extractor as fit_feature_extractor
     from .data.inspection import inspect_dataset as inspect_dataset

@@ -1,6 +1,7 @@
 """The manual's snippets run, with tiny models in place of those on the Hub."""
 
 import re
+import runpy
 import shlex
 import shutil
 
@@ -42,3 +43,8 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_is_what_the_code_says():
+    page = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))["page"]()
+    assert page == (ROOT / "docs" / "reference.md").read_text(encoding="utf-8"), "Run `make reference`."

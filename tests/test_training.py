@@ -6,14 +6,23 @@ import pandas as pd
 import pytest
 import torch
 import yaml
-from safetensors.torch import load_file
 
 from spectro_hf import SoundClassifier, SpectroTrainer, SpectroTrainingArguments, featurize, split_dataset
 from spectro_hf.training.batches import EpochSampler
 
 from .helpers import PITCHES, QUICK, ROOT, read_json, run_python, tone, write, write_classes
 
-FAMILIES = ["resnet", "vit", "dinov2", "timm-vit", "timm-resnet", "ast", "ast-from-vit"]
+FAMILIES = [
+    "resnet",
+    "vit",
+    "dinov2",
+    "timm-vit",
+    "timm-resnet",
+    "timm-convnext",
+    "timm-efficientnet",
+    "ast",
+    "ast-from-vit",
+]
 
 
 def arguments(folder, **settings):
@@ -81,18 +90,12 @@ def test_a_lone_cpu_process_takes_back_the_cores_that_accelerate_withholds(backb
     assert reclaimed >= before
 
 
-def test_freeze_backbone_changes_only_the_head(train_resnet, backbones, tmp_path):
-    train_resnet(tmp_path, "--freeze_backbone")
-    before, after = (load_file(folder / "model.safetensors") for folder in (backbones["resnet"], tmp_path))
-    assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {"classifier"}
-
-
 def test_python_takes_featurized_splits_and_a_loaded_model(backbones, tones, tmp_path):
     from transformers import AutoModelForImageClassification
 
     splits = featurize(split_dataset(tones))
     model = AutoModelForImageClassification.from_pretrained(backbones["resnet"])
-    args = arguments(tmp_path, mixup_alpha=0.3, gradient_accumulation_steps=2, max_steps=40)
+    args = arguments(tmp_path, mixup_share=0.3, gradient_accumulation_steps=2, max_steps=40)
     trainer = SpectroTrainer(model, args, train_dataset=splits["train"], eval_dataset=splits["test"])
     trainer.train()
     assert trainer.evaluate()["eval_accuracy"] == trainer.evaluate(splits["test"])["eval_accuracy"] > 0.6
@@ -101,7 +104,8 @@ def test_python_takes_featurized_splits_and_a_loaded_model(backbones, tones, tmp
 
 
 def test_each_augmentation_acts_and_all_off_gives_the_evaluation_image(backbones, tones, tmp_path):
-    off = dict.fromkeys(["time_shift", "gain_db", "frequency_mask", "time_mask", "noise_share", "mixup_alpha"], 0)
+    off = dict.fromkeys(["time_shift", "gain_db", "frequency_mask", "time_mask", "noise_share", "mixup_share"], 0)
+    off |= {"time_stretch": 0, "equaliser_db": 0}
     trainer = SpectroTrainer(backbones["resnet"], arguments(tmp_path, **off), dataset=tones)
     frames, lengths = trainer.split.train.frames(range(20))
     extractor, targets = trainer.processing_class, torch.eye(20)
@@ -111,7 +115,7 @@ def test_each_augmentation_acts_and_all_off_gives_the_evaluation_image(backbones
         trainer.augmenter.options = trainer.args.changed(**{name: 0.5})
         image, soft = trainer.augmenter(frames, lengths, targets)
         assert not torch.equal(image, plain) and torch.allclose(soft.sum(1), torch.ones(20))
-        assert torch.equal(soft, targets) == (name != "mixup_alpha")
+        assert torch.equal(soft, targets) == (name != "mixup_share")
 
 
 def test_skewed_data_is_drawn_evenly(backbones, tmp_path):
@@ -201,7 +205,7 @@ def test_help_and_import_leave_torch_alone():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_cuda_is_used_and_agrees_with_the_cpu(backbones, tones, tmp_path):
-    trainer = SpectroTrainer(backbones["vit"], arguments(tmp_path, mixup_alpha=0.2), dataset=tones)
+    trainer = SpectroTrainer(backbones["vit"], arguments(tmp_path, mixup_share=0.2), dataset=tones)
     trainer.train()
     trainer.save_model()
     assert trainer.model.device.type == "cuda" and trainer.results.metrics["accuracy"] >= 0.8

@@ -21,6 +21,12 @@ def save_all(folder):
         "timm-resnet": hf.TimmWrapperForImageClassification(
             hf.TimmWrapperConfig(architecture="test_resnet", num_labels=5)
         ),
+        "timm-convnext": hf.TimmWrapperForImageClassification(
+            hf.TimmWrapperConfig(architecture="test_convnext", num_labels=5)
+        ),
+        "timm-efficientnet": hf.TimmWrapperForImageClassification(
+            hf.TimmWrapperConfig(architecture="test_efficientnet", num_labels=5)
+        ),
         "ast": hf.ASTForAudioClassification(ast),
     }
     for name, model in models.items():

@@ -18,13 +18,17 @@ from ..audio.samples import encoded_part
 from ..console import progress, without_bars
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..files import stable_hash
+from ..memory import reusing_memory
 from .clips import DatasetAudio
 from .paging import note_read
 from .reading import FACTS, Row, all_cores, examine
 
 USUAL_SHARD_CLIPS, MOST_SHARD_CLIPS = 200, 600
 # Applied to each batch after the cache.
-_LATER_SETTINGS = {"mean", "std", "floor_db", "num_frames", "num_channels", "n_mfcc", "channels", "representation"}
+_LATER_SETTINGS = {
+    *("mean", "std", "floor_db", "keeps_statistics", "num_frames", "num_channels", "n_mfcc", "channels"),
+    *("representation", "resize"),
+}
 
 
 def cached_spectrograms(dataset: Dataset, extractor: SpectrogramFeatureExtractor, cache_dir: str | None) -> Dataset:
@@ -38,7 +42,7 @@ def cached_spectrograms(dataset: Dataset, extractor: SpectrogramFeatureExtractor
     paths = {rows: folder / f"{stable_hash(recipe, keys[rows.start : rows.stop])}.arrow" for rows in _shards(keys)}
     done: dict[range, Dataset] = {}
 
-    with without_bars(datasets), all_cores() as parallel, progress("Features", len(audio)) as bar:
+    with reusing_memory(), without_bars(datasets), all_cores() as parallel, progress("Features", len(audio)) as bar:
 
         def compute(batch: pa.Table) -> pa.Table:
             facts, spectrograms = zip(*parallel(lambda row: examine(row, extractor.spectrogram), batch.to_pylist()))

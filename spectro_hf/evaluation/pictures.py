@@ -114,7 +114,7 @@ def model_input_figure(samples: np.ndarray, rate: int, extractor: SpectrogramFea
             axes.set(xlabel="Place in the summary vector", ylabel="Standard deviations")
             figure.legend(loc="outside right center", frameon=False)
             continue
-        extent = (0, extractor.window_seconds, -0.5, len(values) - 0.5)
+        extent = (0, extractor.window_seconds, -0.5, (extractor.n_mfcc or extractor.n_mels) - 0.5)
         shown = axes.imshow(values, origin="lower", aspect="auto", extent=extent, cmap="magma")
         figure.colorbar(shown, ax=axes, label=f"Channel {number}" if len(channels) > 1 else "Value", pad=0.01)
         axes.set(xlabel="Time in the window (s)", ylabel="Coefficient")

@@ -50,10 +50,12 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
         channels: "repeat"; "deltas" (first and second time differences); "windows" (half, once and twice
             `win_length`).
         num_channels: How many of the three channels the model takes.
+        resize: The side of a square that the image is resized to; by default it keeps its own shape.
         trim_silence: Drop digital silence from both ends, so that padding changes no score.
         floor_db: Anything quieter counts as silence. Set by `fit_statistics`, as are `mean` and `std`.
-        mean: Subtracted from the image: (channels, 1), or (channels, coefficients) for "mfcc".
+        mean: Subtracted from the image: (channels, 1), or (channels, rows) for a value a row.
         std: Divides the image; shaped like `mean`.
+        keeps_statistics: These three are given, and `fit_statistics` leaves them.
     """
 
     model_input_names = ["pixel_values"]
@@ -72,10 +74,12 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
         n_mfcc: int | None = None,
         channels: str = "repeat",
         num_channels: int = 3,
+        resize: int | None = None,
         trim_silence: bool = True,
         floor_db: float = -100.0,
         mean: list[list[float]] | None = None,
         std: list[list[float]] | None = None,
+        keeps_statistics: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -83,8 +87,9 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
         self.hop_length, self.win_length, self.n_fft = hop_length, win_length, n_fft
         self.n_mels, self.f_min, self.f_max = n_mels, f_min, f_max or sampling_rate / 2
         self.representation, self.n_mfcc = representation, n_mfcc
-        self.channels, self.num_channels = channels, num_channels
+        self.channels, self.num_channels, self.resize = channels, num_channels, resize
         self.trim_silence, self.floor_db, self.mean, self.std = trim_silence, floor_db, mean, std
+        self.keeps_statistics = keeps_statistics
         if channels not in CHANNELS or representation not in REPRESENTATIONS:
             raise ValueError(f"channels must be one of {CHANNELS}, and representation one of {REPRESENTATIONS}.")
         if not 0 <= f_min < self.f_max <= sampling_rate / 2:
@@ -136,7 +141,7 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
 
     @property
     def image_size(self) -> tuple[int, int]:
-        return self.n_mfcc or self.n_mels, self.num_frames
+        return self.resize or self.n_mfcc or self.n_mels, self.resize or self.num_frames
 
     def __call__(
         self, audio: Any, sampling_rate: int | None = None, return_tensors: str | None = "pt", padding: Any = None
@@ -211,7 +216,12 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
             if self.mean is None or self.std is None:
                 image = (image + 60) / 20
             else:
-                image = (image - image.new_tensor(self.mean)[..., None]) / image.new_tensor(self.std)[..., None]
+                # A blocking copy would make each training step wait for the GPU.
+                statistics = torch.tensor([self.mean, self.std]).to(image.device, non_blocking=True)[..., None]
+                image = (image - statistics[0]) / statistics[1]
+            if self.resize:
+                size = self.resize, round(self.resize * windows.shape[-1] / self.num_frames)
+                image = torch.nn.functional.interpolate(image, size, mode="bilinear")
         return image[:, : self.num_channels].expand(-1, self.num_channels, -1, -1).contiguous()
 
     def _image(self, windows: Tensor) -> Tensor:
@@ -219,7 +229,8 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
         if self.representation == "mel":
             image = 10 ** ((image - self.floor_db - DYNAMIC_RANGE_DB).clamp(max=40) / 10)
         elif self.representation == "mfcc":
-            image = audio_functional.create_dct(self.image_size[0], self.n_mels, "ortho").to(image).T @ image
+            cosines = audio_functional.create_dct(self.n_mfcc or self.n_mels, self.n_mels, "ortho")
+            image = cosines.to(image, non_blocking=True).T @ image
         if self.channels == "deltas":
             delta = deltas(image)
             image = torch.cat([image, delta, deltas(delta)], dim=1)
@@ -227,6 +238,8 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
 
     def fit_statistics(self, spectrograms: Iterable[Tensor]) -> None:
         """Set the floor, mean and spread from training clips, each of which counts equally."""
+        if self.keeps_statistics:
+            return
         windows = torch.cat([self.loudest_window(frames) for frames in spectrograms])
         typical_peak = float(windows.flatten(1).amax(1).median())
         self.floor_db = round(max(typical_peak - DYNAMIC_RANGE_DB, SILENCE_DB + 15), 2)
@@ -249,11 +262,18 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
         self, forward: Callable[[Tensor], Tensor], frames: Tensor, lengths: Tensor, *, multi_label: bool = False
     ) -> Tensor:
         """Score whole clips: `forward` maps model input to a row a window, and the result has a row a clip."""
+        windows = self.window_outputs(forward, frames, lengths)
+        return pool_windows(*windows, clips=len(lengths), multi_label=multi_label)
+
+    def window_outputs(
+        self, forward: Callable[[Tensor], Tensor], frames: Tensor, lengths: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """For each window of the clips: the row that `forward` gives, its loudness, and its clip."""
         clip, starts = window_grid(lengths, self.num_frames)
-        logits, weights = [], []
+        rows, weights = [], []
         size = 8 if frames.is_cpu else 128
         for some_clips, some_starts in zip(clip.split(size), starts.split(size)):
             windows = self.cut(frames, lengths, some_starts, some_clips)
-            logits.append(forward(self.to_model_input(windows)).float())
+            rows.append(forward(self.to_model_input(windows)).float())
             weights.append(loudness(windows))
-        return pool_windows(torch.cat(logits), torch.cat(weights), clip, clips=len(lengths), multi_label=multi_label)
+        return torch.cat(rows), torch.cat(weights), clip

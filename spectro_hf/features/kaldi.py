@@ -93,7 +93,7 @@ class KaldiFeatureExtractor(SpectrogramFeatureExtractor):
 
     def fit_statistics(self, spectrograms: Iterable[Tensor]) -> None:
         """A pretrained AST expects the statistics it was trained with; others get the training split's."""
-        if getattr(self, "keeps_statistics", False):
+        if self.keeps_statistics:
             return
         std, mean = torch.std_mean(torch.cat([frames[: self.num_frames].float() for frames in spectrograms]))
         # The stock extractor divides by twice its std.

@@ -7,10 +7,11 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from scipy.fft import next_fast_len
+from torchaudio.functional import melscale_fbanks
 
 from ..errors import SpectroError
-from ..options import option
-from .feature_extraction_spectrogram import SpectrogramFeatureExtractor
+from ..options import option, values_of
+from .feature_extraction_spectrogram import DYNAMIC_RANGE_DB, SpectrogramFeatureExtractor
 from .kaldi import KaldiFeatureExtractor
 from .spectra import taper, to_decibels
 
@@ -128,6 +129,34 @@ def choose_kaldi_extractor(
     rate = options.sampling_rate or max(round(2 * _choose_range(surveys, options, usual_top=8000)[1]), 16_000)
     n_mels = _whole_patches(options.n_mels or 128, patch_size)
     return KaldiFeatureExtractor.create(sampling_rate=rate, num_frames=num_frames, n_mels=n_mels)
+
+
+def tutorial_extractor(surveys: list[ClipSurvey], options: FeatureOptions, **fixed: Any) -> SpectrogramFeatureExtractor:
+    """What tutorials feed a ViT: torchaudio's mel power x, as (x - 0.5) / 0.5, resized to 224 x 224."""
+    settings = values_of(options, FeatureOptions)
+    if given := [name for name, value in settings.items() if value and name not in ("window_seconds", "keep_silence")]:
+        raise SpectroError(f"--recipe tutorial fixes --{given[0]}. Leave one of them out.")
+    rate, n_fft, hop, bands, floor_db = 22_050, 1024, 512, 64, -100.0
+    # Our window and filters sum to one, and our "mel" is in units of the level 80 dB above the floor.
+    gains = melscale_fbanks(n_fft // 2 + 1, 0, rate / 2, bands, rate).sum(0) * (n_fft / 2) ** 2
+    half = [(0.5 / gains / 10 ** ((floor_db + DYNAMIC_RANGE_DB) / 10)).tolist()]
+    return SpectrogramFeatureExtractor(
+        sampling_rate=rate,
+        num_frames=1 + int(_choose_seconds(surveys, options) * rate) // hop,
+        hop_length=hop,
+        win_length=n_fft,
+        n_fft=n_fft,
+        n_mels=bands,
+        f_min=0.0,
+        representation="mel",
+        resize=224,
+        trim_silence=False,
+        floor_db=floor_db,
+        mean=half,
+        std=half,
+        keeps_statistics=True,
+        **fixed,
+    )
 
 
 def describe(extractor: SpectrogramFeatureExtractor) -> str:

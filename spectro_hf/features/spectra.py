@@ -43,13 +43,16 @@ def taper(win_length: int, *, n_fft: int) -> Tensor:
 
 @lru_cache(maxsize=32)
 def _diagonal_blocks(filters: Tensor) -> list[tuple[slice, Tensor]]:
-    """Four groups of bands, each with only the bins that it covers. The rest of a filter bank is zeros."""
+    """Eight groups of bands, each with only the bins that it covers. The rest of a filter bank is zeros.
+
+    Each bin has two rows, so that the product also adds the squares of its real and imaginary parts.
+    """
     with torch.inference_mode(False):
-        groups = filters.chunk(4, dim=1)
+        groups = filters.repeat_interleave(2, dim=0).chunk(8, dim=1)
         covered = [group.any(1).nonzero().flatten().tolist() or [0] for group in groups]
         return [
-            (slice(bins[0], bins[-1] + 1), group[bins[0] : bins[-1] + 1].clone())
-            for bins, group in zip(covered, groups)
+            (slice(rows[0], rows[-1] + 1), group[rows[0] : rows[-1] + 1].clone())
+            for rows, group in zip(covered, groups)
         ]
 
 
@@ -58,9 +61,9 @@ def band_power(samples: Tensor, *, window: Tensor, hop_length: int, filters: Ten
     powers = []
     # Pieces stay in the CPU's cache, and keep an hour of audio from needing gigabytes.
     for frames in samples.unfold(0, len(window), hop_length).split(2**18 // len(window) + 1):
-        spectrum = torch.fft.rfft(frames * window)
-        power = torch.addcmul(spectrum.real.square(), spectrum.imag, spectrum.imag)
-        powers.append(torch.cat([power[:, bins] @ block for bins, block in _diagonal_blocks(filters)], dim=1))
+        parts = torch.view_as_real(torch.fft.rfft(frames * window)).flatten(1)
+        squares = parts.mul_(parts)
+        powers.append(torch.cat([squares[:, rows] @ block for rows, block in _diagonal_blocks(filters)], dim=1))
     return torch.cat(powers)
 
 

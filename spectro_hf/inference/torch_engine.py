@@ -16,7 +16,7 @@ from ..errors import SpectroError
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.kaldi import KaldiFeatureExtractor
 from ..features.summary import SummaryFeatureExtractor
-from ..models.backbone import head_of
+from ..models.backbone import embedding_function
 from ..models.hardware import has_native_bf16
 from ..models.loading import load_config, load_model
 from ..models.modeling_small_net import SmallNetForAudioClassification
@@ -80,15 +80,8 @@ class TorchEngine:
     @torch.inference_mode()
     def embed_frames(self, frames: Tensor, lengths: Tensor) -> np.ndarray:
         """What the head receives, pooled over each clip's windows as scores are."""
-        received: list[Tensor] = []
-
-        def forward(image: Tensor) -> Tensor:
-            self.model(image)
-            return received.pop()
-
-        with head_of(self.model).register_forward_pre_hook(lambda _, inputs: received.append(inputs[0])):
-            device = self.model.device
-            return self.extractor.clip_logits(forward, frames.to(device), lengths.to(device)).cpu().numpy()
+        embed, device = embedding_function(self.model), self.model.device
+        return self.extractor.clip_logits(embed, frames.to(device), lengths.to(device)).cpu().numpy()
 
     @cached_property
     def _fast_model(self) -> PreTrainedModel:

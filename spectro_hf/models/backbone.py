@@ -1,18 +1,19 @@
-"""What training needs to know about a kind of model, and the answers for convolutional nets."""
+"""What training needs to know about a kind of model, and the answers for any image model."""
 
 import copy
 import math
 import os
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from transformers import PretrainedConfig, PreTrainedModel
 
 from ..data.clips import Clips
 from ..errors import SpectroError
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
-from ..features.settings import ClipSurvey, FeatureOptions, choose_extractor
+from ..features.settings import ClipSurvey, FeatureOptions, choose_extractor, tutorial_extractor
 from .loading import load_model
 from .recipe import CONVOLUTIONAL, Recipe
 
@@ -33,14 +34,18 @@ class Backbone:
 
     def choose_extractor(self, surveys: list[ClipSurvey], options: FeatureOptions) -> SpectrogramFeatureExtractor:
         channels = getattr(self.config, "num_channels", 3)
+        if getattr(options, "recipe", None) == "tutorial":
+            return tutorial_extractor(surveys, options, num_channels=channels)
         return choose_extractor(surveys, options, patch_size=self.patch_size, num_channels=channels)
 
-    def build(self, extractor: SpectrogramFeatureExtractor, training: Clips, *, on_cpu: bool) -> PreTrainedModel:
-        """The model, sized to the extractor's image, with a new head that predicts the class frequencies."""
+    def build(
+        self, extractor: SpectrogramFeatureExtractor, training: Clips, *, on_cpu: bool, zero_head: bool = True
+    ) -> PreTrainedModel:
+        """The model, sized to the extractor's image, with a new head."""
         model = self.load(labelled(self.config, training), extractor, on_cpu=on_cpu)
         head = head_of(model)
         with torch.no_grad():
-            head.weight.zero_()
+            nn.init.zeros_(head.weight) if zero_head else nn.init.normal_(head.weight, std=0.02)
             # Sigmoids that start at one half would spend the first epochs learning that labels are rare.
             prior = torch.from_numpy((training.class_counts + 0.5) / (len(training) + 1))
             head.bias.copy_(prior.logit() if training.multi_label else torch.zeros_like(prior))
@@ -59,12 +64,6 @@ class Backbone:
 
     def layers(self, model: PreTrainedModel) -> list[list[Any]]:
         """The stem and then each block, from the input up; empty for an architecture that is not known."""
-        if model.config.model_type == "resnet":
-            blocks = [block for stage in model.base_model.encoder.stages for block in stage.layers]
-            return [[model.base_model.embedder], *([block] for block in blocks)]
-        if hasattr(net := getattr(model, "timm_model", None), "layer4") and net is not None:
-            blocks = [*net.layer1, *net.layer2, *net.layer3, *net.layer4]
-            return [[net.conv1, net.bn1], *([block] for block in blocks)]
         return []
 
     def freeze_lowest(self, model: PreTrainedModel, share: float) -> None:
@@ -80,6 +79,19 @@ class Backbone:
 
 def head_of(model: PreTrainedModel) -> nn.Linear:
     return [module for module in model.modules() if isinstance(module, nn.Linear)][-1]
+
+
+def embedding_function(model: PreTrainedModel) -> Callable[[Tensor], Tensor]:
+    """From the model's input to what its head receives."""
+    head = head_of(model)
+
+    def embed(image: Tensor) -> Tensor:
+        received: list[Tensor] = []
+        with head.register_forward_pre_hook(lambda _, inputs: received.append(inputs[0])):
+            model(image)
+        return received.pop()
+
+    return embed
 
 
 def labelled(config: PretrainedConfig, clips: Clips) -> PretrainedConfig:

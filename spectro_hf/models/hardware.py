@@ -9,3 +9,11 @@ def has_native_bf16(*, on_cpu: bool) -> bool:
         return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
     abilities = torch.cpu.get_capabilities()
     return bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))
+
+
+def free_gpu_bytes(device: torch.device) -> int:
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
+
+
+def gpu_gigabytes(device: torch.device) -> float:
+    return torch.cuda.get_device_properties(device).total_memory / 1e9 if device.type == "cuda" else 0

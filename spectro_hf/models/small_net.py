@@ -50,8 +50,8 @@ class SmallNet(Backbone):
         config.input_shape = [extractor.num_channels, *extractor.image_size]
         return with_xavier(SmallNetForAudioClassification(config))
 
-    def build(self, extractor: SpectrogramFeatureExtractor, training: Clips, *, on_cpu: bool) -> PreTrainedModel:
-        model = super().build(extractor, training, on_cpu=on_cpu)
+    def build(self, extractor: SpectrogramFeatureExtractor, training: Clips, **settings: bool) -> PreTrainedModel:
+        model = super().build(extractor, training, **settings)
         nn.init.xavier_uniform_(head_of(model).weight)
         self.fit(model, extractor, training)
         return model

@@ -13,15 +13,15 @@ from transformers import TrainingArguments
 
 from ..data.options import ClipOptions
 from ..data.splits import Split
-from ..errors import SpectroError
+from ..errors import SpectroError, listing
 from ..features.settings import FeatureOptions
-from ..models.hardware import has_native_bf16
+from ..models.hardware import gpu_gigabytes, has_native_bf16
 from ..models.options import ClassicOptions
 from ..models.recipe import FEWEST_PATCHES, HEAD_ONLY, Recipe
 from ..options import option
 from .augmentation import AugmentationOptions
+from .presets import PRESETS, RecipeName
 
-DEFAULT_MODEL = "microsoft/resnet-18"
 # With the largest class this many times the smallest, plain sampling starves the small ones.
 SKEW_TO_BALANCE = 4
 _RANGES = {
@@ -34,9 +34,9 @@ _RANGES = {
     "folds": (2, 1000),
     "vocabulary_size": (50, 1000),
     "reduce_to": (1, math.inf),
-    "frozen_share": (0, 1),
+    **dict.fromkeys(("frozen_share", "time_stretch", "mixup_share"), (0, 1)),
     **dict.fromkeys(("patch_keep", "crop_share"), (0.01, 1)),
-    **dict.fromkeys(("weight_decay", "head_lr_multiplier", "gain_db", "mixup_alpha"), (0, math.inf)),
+    **dict.fromkeys(("weight_decay", "head_lr_multiplier", "gain_db", "equaliser_db"), (0, math.inf)),
     **dict.fromkeys(("time_shift", "time_mask", "frequency_mask", "noise_share", "label_smoothing_factor"), (0, 1)),
 }
 
@@ -46,12 +46,16 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
     """`TrainingArguments` with the data, split, feature and augmentation options. Unset ones follow the model."""
 
     dataset: str | None = option(None, "A folder, label table, Parquet, saved dataset, Hub id, or 'synthetic'.")
+    recipe: RecipeName = option(
+        "balanced", "How much time to trade for accuracy; tutorial is the slow baseline of the benchmarks."
+    )
     model: str = option(
-        DEFAULT_MODEL, "A Hub id or folder of a ViT, ResNet, DINOv2, timm or AST model, or a classic name."
+        None,
+        "A Hub id or folder of a ViT, ResNet, DINOv2, timm or AST model, or a classic name; by default the recipe's.",
     )
     architecture: Literal["ast"] | None = option(None, "Turn a ViT into a stock AST, which needs no remote code.")
     overwrite_output_dir: bool = option(False, "Replace a finished model in the output folder.")
-    freeze_backbone: bool = option(False, "Train only the head.")
+    freeze_backbone: bool = option(False, "Embed each clip once, and train only the head, with no augmentation.")
     frozen_share: float | None = option(None, "Share of the layers, from the input up, that are not trained.")
     head_lr_multiplier: float | None = option(None, "The new head's learning rate, as a multiple of the rest's.")
     patch_keep: float | None = option(None, "Share of its patches that a transformer sees in training.")
@@ -70,14 +74,21 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
     per_device_train_batch_size: int | None = option(None, "Clips in a training batch on each device.")
     weight_decay: float | None = option(None, "AdamW's weight decay; by default, the one that suits the model.")
     bf16: bool | None = option(None, "Mixed precision in bfloat16; by default, where the hardware has it.")
-    lr_scheduler_type: str = option("cosine", "The learning-rate schedule: linear, cosine, constant and so on.")
-    warmup_steps: float = option(0.1, "Warm-up, in steps or as a share of the run.")
-    label_smoothing_factor: float = option(0.1, "Label smoothing, for single-label data.")
+    lr_scheduler_type: str | None = option(None, "The learning-rate schedule: by default cosine; linear, constant...")
+    warmup_steps: float | None = option(None, "Warm-up, in steps or as a share of the run; by default 0.1.")
+    max_grad_norm: float | None = option(None, "Gradients are clipped to this norm, by default 1; 0 turns it off.")
+    label_smoothing_factor: float | None = option(None, "Label smoothing, for single-label data; by default 0.1.")
     logging_steps: float = option(0.04, "How often to log, in steps or as a share of the run.")
     logging_nan_inf_filter: bool = option(False, "Leave NaN losses out of the log, at a device sync each step.")
     per_device_eval_batch_size: int = option(32, "Clips in an evaluation batch on each device.")
 
     def __post_init__(self) -> None:
+        if self.recipe not in PRESETS:
+            raise SpectroError(f"--recipe must be one of {listing(PRESETS)}, got {self.recipe}.")
+        preset = PRESETS[self.recipe]
+        for name, value in {"model": preset.model, **preset.trainer_settings}.items():
+            if getattr(self, name) is None:
+                setattr(self, name, value)
         self.check_split()
         self.check_features()
         for name, (lowest, highest) in _RANGES.items():
@@ -89,6 +100,8 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
         if self.bf16 is None:
             self.bf16 = not self.fp16 and has_native_bf16(on_cpu=self.use_cpu)
         self.remove_unused_columns = False  # Batches hold frames, not the model's arguments.
+        if self.accelerator_config is None and not self.use_cpu:  # type: ignore[has-type]
+            self.accelerator_config = {"non_blocking": True}  # Or each batch's copy waits for the last step.
         self.hub_strategy = "end"  # Intermediate checkpoints hold optimiser state, which never goes to the Hub.
         try:
             super().__post_init__()
@@ -114,23 +127,25 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
             dataset=self.dataset if isinstance(source, Split) else name,
         ), source
 
+    def recipe_for(self, own: Recipe) -> Recipe:
+        """What `--recipe` and `--freeze_backbone` make of a model's own recipe."""
+        return HEAD_ONLY if self.freeze_backbone else PRESETS[self.recipe].applied_to(own)
+
     def resolved(self, recipe: Recipe, split: Split, *, patches: int) -> "SpectroTrainingArguments":
         """A copy in which the recipe and the data have filled in what was left unset."""
-        recipe = HEAD_ONLY if self.freeze_backbone else recipe
-        batch_size = self.per_device_train_batch_size or recipe.batch_size
+        clips = len(split.train) / self.world_size
+        by_rule = recipe.batch_size_for(clips, gpu_gigabytes(self.device))
+        batch_size = self.per_device_train_batch_size or by_rule
         counts = split.train.class_counts[split.train.class_counts > 0]
+        is_skewed = bool(counts.max() >= SKEW_TO_BALANCE * counts.min())
         defaults = {
-            "learning_rate": recipe.learning_rate,
+            **{name: value for name, value in dataclasses.asdict(recipe).items() if hasattr(self, name)},
+            # Adam's rate goes with the square root of the batch size.
+            "learning_rate": recipe.learning_rate * math.sqrt(max(min(by_rule, batch_size) / recipe.batch_size, 1)),
             "num_train_epochs": recipe.epochs(len(split.train), batch_size * self.world_size),
             "per_device_train_batch_size": batch_size,
-            "weight_decay": recipe.weight_decay,
-            "head_lr_multiplier": recipe.head_lr_multiplier,
-            "frozen_share": recipe.frozen_share,
             "patch_keep": min(max(recipe.patch_keep, round(FEWEST_PATCHES / patches, 2)), 1.0),
-            "time_mask": recipe.time_mask,
-            "frequency_mask": recipe.frequency_mask,
-            "crop_share": recipe.crop_share,
-            "balance_classes": bool(counts.max() >= SKEW_TO_BALANCE * counts.min()),
+            "balance_classes": is_skewed if recipe.balance_classes is None else recipe.balance_classes,
             "save_total_limit": None if self.keeps_checkpoints else 2,
         }
         values: dict[str, Any] = {name: value for name, value in defaults.items() if getattr(self, name) is None}

@@ -2,77 +2,118 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 from torchaudio.functional import mask_along_axis_iid
 
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.kaldi import DB_PER_NEPER, KaldiFeatureExtractor
 from ..features.summary import SummaryFeatureExtractor
+from ..features.windowing import loudness
 from ..options import option
 
 NOISE_BELOW_DB = (10.0, 40.0)
 NOISE_DB_PER_OCTAVE = (-6.0, 0.0)  # From brown to white.
+EQUALISER_BANDS = 5
+# A crop this far below another of the same clip has missed the sound that the label names.
+MISSED_BELOW_DB = 10.0
 
 
 @dataclass
 class AugmentationOptions:
-    """Each is turned off by 0."""
+    """Each is turned off by 0. Those left unset follow the recipe."""
 
-    time_shift: float = option(1.0, "Largest circular shift in time, as a share of the clip.")
-    gain_db: float = option(6.0, "Largest change of level, in decibels.")
+    time_shift: float | None = option(None, "Largest circular shift in time, as a share of the clip.")
+    time_stretch: float | None = option(None, "Largest change of tempo: 0.2 is about 20% faster or slower.")
+    gain_db: float | None = option(None, "Largest change of level, in decibels.")
+    equaliser_db: float | None = option(None, "Largest boost or cut of a random smooth equaliser, in decibels.")
     frequency_mask: float | None = option(None, "SpecAugment: the widest mask, as a share of the bands.")
     time_mask: float | None = option(None, "SpecAugment: the widest mask, as a share of the frames.")
-    noise_share: float = option(0.25, "Share of clips that get a noise floor 10 to 40 dB below them.")
-    mixup_alpha: float = option(0.0, "Mixup's Beta parameter; try 0.2 on long runs.")
+    noise_share: float | None = option(None, "Share of clips that get a noise floor 10 to 40 dB below them.")
+    mixup_share: float | None = option(None, "Share of clips that get another clip mixed in, with its label.")
     crop_share: float | None = option(None, "Share of the window that a convolutional net sees in training.")
+    prefer_loud: bool | None = option(None, "Draw two crops, and pass over one that is 10 dB quieter.")
 
 
 class Augmenter:
+    """Nothing here reads a value back from the device, so a GPU never waits for Python."""
+
     def __init__(
-        self, extractor: SpectrogramFeatureExtractor, options: AugmentationOptions, device: torch.device
+        self, extractor: SpectrogramFeatureExtractor, options: Any, device: torch.device, *, multi_label: bool = False
     ) -> None:
-        self.extractor, self.options, self.device = extractor, options, device
+        self.extractor, self.options, self.device, self.multi_label = extractor, options, device, multi_label
         frames = extractor.num_frames
-        self.width = min(frames, max(32 * round(frames * (options.crop_share or 1) / 32), 64))
-        self.width = frames if (options.crop_share or 1) == 1 else self.width
+        self.width = min(frames, max(32 * round(frames * options.crop_share / 32), 64))
+        self.width = frames if options.crop_share == 1 else self.width
         white = np.random.default_rng(0).standard_normal((4 * frames + 8) * extractor.hop_length, np.float32)
         self.white_noise = extractor.transform(white)[2:-2].to(device)
         hertz = torch.from_numpy(extractor.frequencies).float().to(device)
         self.octaves = hertz.log2()[:, None]
         self.log_bandwidths = torch.gradient(hertz)[0].log()[:, None]
 
-    def __call__(self, frames: Tensor, lengths: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """Model input and soft targets, from a batch's frames, lengths and targets of shape (clips, classes)."""
-        options, clips = self.options, len(lengths)
+    def __call__(
+        self, frames: Tensor, lengths: Tensor, targets: Tensor, clip: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Model input and soft targets, (clips, classes), for all the clips in `frames` or for those in `clip`."""
+        options, clips = self.options, len(targets)
         if isinstance(self.extractor, SummaryFeatureExtractor):  # Time averages cannot be shifted or masked.
-            return self.extractor.to_model_input(frames.float()[..., None]), targets
-        spare = (lengths - self.width).clamp(min=0)
-        shift = self._uniform(clips, -0.5, 0.5) * options.time_shift * lengths
-        starts = (self._uniform(clips, 0, 1) * (spare + 1)).long() + shift.long()
-        steps = torch.arange(self.width, device=self.device)
-        windows = self.extractor.gather(frames, lengths, starts[:, None] + steps)
+            vectors = frames if clip is None else frames[clip]
+            return self.extractor.to_model_input(vectors.float()[..., None]), targets
+        own_lengths = lengths if clip is None else lengths[clip]
+        windows = self.extractor.gather(frames, lengths, self._positions(own_lengths), clip)
+        if options.prefer_loud:
+            others = self.extractor.gather(frames, lengths, self._positions(own_lengths), clip)
+            missed = loudness(others) > loudness(windows) * 10 ** (MISSED_BELOW_DB / 20)
+            windows = torch.where(missed[:, None, None, None], others, windows)
+        if options.equaliser_db:  # As another microphone or room would colour the sound.
+            knots = self._uniform((clips, 1, EQUALISER_BANDS), -options.equaliser_db, options.equaliser_db)
+            windows += interpolate(knots, windows.shape[2], mode="linear", align_corners=True)[..., None]
+        # Batches are in random order, so the first or last clips are a random choice.
+        if mixed := int(clips * options.mixup_share):
+            windows, targets = self._mixed(windows, targets, mixed)
         windows += self._uniform((clips, 1, 1, 1), -options.gain_db, options.gain_db)
-        # Batches are in random order, so the first clips are a random choice.
         if noisy := min(int(clips * options.noise_share + float(torch.rand(()))), clips):
             windows[:noisy] = self._with_noise(windows[:noisy])
         if isinstance(self.extractor, KaldiFeatureExtractor):
             # The stock extractor pads, so the model must meet padding, but in amounts that say nothing of the class.
-            looped = lengths + self._uniform(clips, 0, 1.2) * (self.width - lengths).clamp(min=0)
+            looped = own_lengths + self._uniform(clips, 0, 1.2) * (self.width - own_lengths).clamp(min=0)
             windows = self.extractor.pad_after(windows, looped)
-        image = self._masked(self.extractor.to_model_input(windows))
-        if options.mixup_alpha:
-            alpha = torch.full((clips, 1), options.mixup_alpha, device=self.device)
-            other = torch.distributions.Beta(alpha, alpha, validate_args=False).sample()
-            other = torch.minimum(other, 1 - other)
-            image = image.lerp(image.roll(1, 0), other.view(-1, *[1] * (image.ndim - 1)))
-            targets = targets.lerp(targets.roll(1, 0), other)
+        image = self.extractor.to_model_input(windows)
+        if options.frequency_mask or options.time_mask:
+            image = self._masked(image)
         return image, targets
+
+    def _positions(self, lengths: Tensor) -> Tensor:
+        """The frames of a random crop of each clip: (clips, width)."""
+        options, clips = self.options, len(lengths)
+        spare = (lengths - self.width).clamp(min=0)
+        shift = self._uniform(clips, -0.5, 0.5) * options.time_shift * lengths
+        starts = (self._uniform(clips, 0, 1) * (spare + 1)).long() + shift.long()
+        steps = torch.arange(self.width, device=self.device)
+        if options.time_stretch:
+            steps = (
+                (steps * self._uniform((clips, 1), -options.time_stretch, options.time_stretch).exp()).round().long()
+            )
+        return starts[:, None] + steps
 
     def _uniform(self, shape: int | tuple[int, ...], low: float, high: float) -> Tensor:
         return torch.empty(shape, device=self.device).uniform_(low, high)
+
+    def _mixed(self, windows: Tensor, targets: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """The last `count` clips each with another's power added, as when both sound at once."""
+        own, other = windows[-count:] / DB_PER_NEPER, windows.roll(1, 0)[-count:] / DB_PER_NEPER
+        own_peak, other_peak = (x.logsumexp((1, 2), keepdim=True).amax(3, keepdim=True) for x in (own, other))
+        share = self._uniform((count, 1), 0.02, 0.5)  # Of the two peak amplitudes together.
+        other += own_peak - other_peak + 2 * share.logit()[..., None, None]
+        windows[-count:] = torch.logaddexp(own, other) * DB_PER_NEPER
+        own, other = targets[-count:], targets.roll(1, 0)[-count:]
+        # Labels that do not compete count in full once their sound is within 10 dB.
+        both = own.maximum(other * (4 * share).clamp(max=1)) if self.multi_label else own.lerp(other, share)
+        return windows, torch.cat([targets[:-count], both])
 
     def _with_noise(self, windows: Tensor) -> Tensor:
         """Recordings made in the quiet must not teach the model that hiss means rain."""
@@ -89,8 +130,8 @@ class Augmenter:
 
     def _masked(self, image: Tensor) -> Tensor:
         """One mask for all of a clip's channels."""
-        rows = self.extractor.image_size[0]
-        keep = image.new_ones(len(image), 1, rows, self.width)
-        keep = mask_along_axis_iid(keep, math.floor(rows * (self.options.frequency_mask or 0)), 0.0, 2)
-        keep = mask_along_axis_iid(keep, math.floor(self.width * (self.options.time_mask or 0)), 0.0, 3)
+        rows, columns = image.shape[2:] if image.ndim == 4 else image.shape[:0:-1]
+        keep = image.new_ones(len(image), 1, rows, columns)
+        keep = mask_along_axis_iid(keep, math.floor(rows * self.options.frequency_mask), 0.0, 2)
+        keep = mask_along_axis_iid(keep, math.floor(columns * self.options.time_mask), 0.0, 3)
         return image * (keep if image.ndim == 4 else keep[:, 0].transpose(1, 2))

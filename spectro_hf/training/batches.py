@@ -1,5 +1,6 @@
 """Feeding `Clips` to a DataLoader a whole batch at a time."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,8 @@ from torch.utils.data import Dataset, Sampler
 
 from ..data.clips import Clips
 from ..data.streaming import ShardAudio
+from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
+from ..models.hardware import free_gpu_bytes
 
 
 class ClipBatches(Dataset):
@@ -24,8 +27,32 @@ class ClipBatches(Dataset):
 
     def __getitems__(self, places: list[int]) -> dict[str, Tensor]:
         frames, lengths = self.clips.frames(places)
-        # Labels come first, as the Trainer takes the batch size from the first tensor.
-        return {"labels": torch.from_numpy(self.clips.targets[places]), "lengths": lengths, "frames": frames}
+        return {"labels": self.labels(places), "lengths": lengths, "frames": frames}
+
+    def labels(self, places: list[int]) -> Tensor:
+        """They come first in a batch, as the Trainer takes the batch size from the first tensor."""
+        return torch.from_numpy(self.clips.targets[places])
+
+
+class ResidentBatches(ClipBatches):
+    """Every clip's frames stay on the device, and a batch only names its clips."""
+
+    def __init__(self, clips: Clips, device: torch.device) -> None:
+        super().__init__(clips)
+        blocks = (clips.frames(places) for places in np.array_split(np.arange(len(clips)), len(clips) // 256 + 1))
+        moved = [(frames.to(device), lengths.to(device)) for frames, lengths in blocks]
+        self.frames, self.lengths = map(torch.cat, zip(*moved))
+
+    def __getitems__(self, places: list[int]) -> dict[str, Tensor]:
+        return {"labels": self.labels(places), "clip": torch.tensor(places)}
+
+
+def training_batches(clips: Clips, extractor: SpectrogramFeatureExtractor, device: torch.device) -> ClipBatches:
+    """Resident ones, where the clips take under a fifth of a GPU's free memory."""
+    frames = clips.table["seconds"].sum() / extractor.frame_seconds + len(clips)
+    size = 2 * frames * math.prod(extractor.frame_shape)
+    fits = size < free_gpu_bytes(device) / 5 and not isinstance(clips.audio, ShardAudio)
+    return ResidentBatches(clips, device) if fits else ClipBatches(clips)
 
 
 def already_collated(batch: Any) -> Any:

@@ -16,10 +16,11 @@ from ..evaluation.results import Results
 from ..files import read_json, staged, write_json
 from ..models.classic import classic_models
 from ..models.registry import open_model
-from .arguments import DEFAULT_MODEL, SpectroTrainingArguments
+from .arguments import SpectroTrainingArguments
 from .cross_validation import claim_folder, run_folds
 from .folds import fold_splits, pooled, safe_name, summarise
 from .preparation import featurized, open_training_clips, split_for
+from .presets import PRESETS
 from .resuming import run_identity
 
 
@@ -28,13 +29,14 @@ def compare(
 ) -> pd.DataFrame:
     """Train and test each model on the same splits, and return the leaderboard, best first.
 
-    `models` are classic names and backbone ids; by default every classic one and ResNet-18. A model that fails gets
+    `models` are classic names and backbone ids; by default every classic one and the recipe's. A model that fails gets
     its `error` in the table, and a second call skips what is done.
     """
-    args, source = (args or SpectroTrainingArguments()).given(DEFAULT_MODEL, dataset)
+    args = args or SpectroTrainingArguments()
+    args, source = args.given(PRESETS[args.recipe].model, dataset)
     if args.push_to_hub or args.world_size > 1:
         raise SpectroError("compare runs in one process and pushes nothing. Use `train` or `cv` for the winner.")
-    names, folder = list(dict.fromkeys(models or [*classic_models(), DEFAULT_MODEL])), Path(args.output_dir)
+    names, folder = list(dict.fromkeys(models or [*classic_models(), args.model])), Path(args.output_dir)
     clips = open_training_clips(source, args)
     _splits(clips, args)  # A wrong flag should not wait for the audio.
     splits, description = _splits(clips.examined().readable(skip=args.skip_unreadable), args)

@@ -1,6 +1,7 @@
 """Everything that a finished run leaves in its output folder."""
 
 import os
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from ..hub.widget import add_widget
 from ..inference.classifier import SoundClassifier
 from ..inference.torch_engine import TorchEngine
 from .arguments import SpectroTrainingArguments
+from .augmentation import AugmentationOptions
 
 if TYPE_CHECKING:
     from .trainer import SpectroTrainer
@@ -27,28 +29,11 @@ SETTINGS_FILE = "training_config.yaml"
 OUTPUT_FILES = (*MODEL_FILES, *CARD_FILES, *RESULT_FILES, SETTINGS_FILE, SPLIT_FILE)
 # A card shows these and no others, so that no path or token can reach it.
 PUBLIC_SETTINGS = (
-    *("num_train_epochs", "max_steps", "per_device_train_batch_size", "gradient_accumulation_steps", "optim"),
+    *("recipe", "num_train_epochs", "max_steps", "per_device_train_batch_size", "gradient_accumulation_steps", "optim"),
     *("learning_rate", "head_lr_multiplier", "lr_scheduler_type", "warmup_steps", "weight_decay"),
-    *(
-        "label_smoothing_factor",
-        "freeze_backbone",
-        "frozen_share",
-        "patch_keep",
-        "crop_share",
-        "balance_classes",
-        "time_shift",
-    ),
-    *(
-        "gain_db",
-        "frequency_mask",
-        "time_mask",
-        "noise_share",
-        "mixup_alpha",
-        "bf16",
-        "fp16",
-        "seed",
-        "split_seed",
-    ),
+    *("label_smoothing_factor", "freeze_backbone", "frozen_share", "patch_keep", "balance_classes"),
+    *(entry.name for entry in fields(AugmentationOptions)),
+    *("bf16", "fp16", "seed", "split_seed"),
 )
 
 

@@ -1,11 +1,7 @@
-"""How a training process behaves: its allocator, its threads and its progress bar."""
+"""How a training process behaves: its threads and its progress bar."""
 
-import ctypes
 import math
 import os
-import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -14,26 +10,6 @@ from transformers import TrainerCallback, TrainerState
 from ..console import progress
 from ..data.reading import usable_cores
 from ..errors import SpectroError
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
-
-@contextmanager
-def reusing_memory() -> Iterator[None]:
-    """Keep glibc from returning each step's activations to the kernel and faulting them in again."""
-    if platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    libc = ctypes.CDLL("libc.so.6")
-    libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
-    libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-    try:
-        yield
-    finally:
-        # Where glibc's own adaptive thresholds end up.
-        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**26)
-        libc.malloc_trim(0)
 
 
 def reclaim_cores(args: Any) -> None:

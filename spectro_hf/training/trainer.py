@@ -3,6 +3,9 @@
 import math
 import os
 import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -37,17 +40,20 @@ from ..files import stable_hash
 from ..hub.push import check_can_push, push_model
 from ..hub.widget import check_widget_audio
 from ..inference.scores import probabilities
+from ..memory import reusing_memory
 from ..models.backbone import head_of
 from ..models.loading import quiet_transformers
 from ..models.registry import open_model
 from ..models.shallow import Shallow
 from .arguments import SpectroTrainingArguments
 from .augmentation import Augmenter
-from .batches import ClipBatches, EpochSampler, already_collated
+from .batches import ClipBatches, EpochSampler, already_collated, training_batches
+from .depthwise import quick_depthwise
+from .head_only import EmbeddedBatches, skipping_backbone
 from .outputs import check_output_dir, write_run
 from .preparation import as_one_source, fitted_to, prepare_split, run_facts
 from .resuming import MODEL_COPY_PREFIX, ResumePoints, remove_checkpoints, run_identity, starting_point
-from .runtime import TrainingProgress, reclaim_cores, reusing_memory
+from .runtime import TrainingProgress, reclaim_cores
 from .tuning import prepare_for_tuning, recipe_optimizer, speed_up_head
 
 
@@ -102,14 +108,16 @@ class SpectroTrainer(Trainer):
         extractor = fitted_to(extractor, self.split)
         self.multi_label = self.split.train.multi_label
         self.thresholds = np.full(len(self.split.train.labels), 0.5) if self.multi_label else None
-        self.temperature = 1.0
+        self.temperature, self._train_seconds = 1.0, 0.0
         self._keeps_checkpoints, self._saved_to = args.keeps_checkpoints, set[Path]()
         patches = max(math.prod(extractor.image_size) // backbone.patch_size**2, 1)
-        args = args.resolved(backbone.recipe, self.split, patches=patches)
-        trainer_options.setdefault("optimizer_cls_and_kwargs", recipe_optimizer(backbone.recipe, args))
+        recipe = args.recipe_for(backbone.recipe)
+        args = args.resolved(recipe, self.split, patches=patches)
+        trainer_options.setdefault("optimizer_cls_and_kwargs", recipe_optimizer(recipe, args))
         set_seed(args.seed)
+        on_cpu = args.device.type == "cpu"
         super().__init__(
-            model=self.backbone.build(extractor, self.split.train, on_cpu=args.device.type == "cpu"),
+            model=backbone.build(extractor, self.split.train, on_cpu=on_cpu, zero_head=recipe.zero_head),
             args=args,
             train_dataset=ClipBatches(self.split.train),
             eval_dataset=ClipBatches(self.split.validation if len(self.split.validation) else self.split.test),
@@ -117,7 +125,7 @@ class SpectroTrainer(Trainer):
             **{"data_collator": already_collated, "compute_metrics": self._metrics, **trainer_options},
         )
         self.model_accepts_loss_kwargs = False
-        self.augmenter = Augmenter(extractor, args, args.device)
+        self.augmenter = Augmenter(extractor, args, args.device, multi_label=self.multi_label)
         prepare_for_tuning(self.model, backbone, args)
         self._set_up_callbacks()
 
@@ -136,15 +144,35 @@ class SpectroTrainer(Trainer):
     def train(self, resume_from_checkpoint: str | bool | None = None, **options: Any) -> Any:
         """Train, from where the same run was killed if it was, then calibrate on the validation split."""
         resume = starting_point(self.args, self._identity, resume_from_checkpoint)
-        with reusing_memory():
+        start = time.perf_counter()
+        with reusing_memory(), self._feeding():
             output = super().train(resume, **options)
-        self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
+            self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
+        self._train_seconds = time.perf_counter() - start  # The Trainer's own clock misses the embedding.
         # Each process has its own batch-norm statistics, and scores must be those of the saved ones.
         for buffer in self.model.buffers():
             broadcast(buffer)
         self._calibrate()
         self.__dict__.pop("results", None)
         return output
+
+    @contextmanager
+    def _feeding(self) -> Iterator[None]:
+        """The quickest form of the clips, and a model that takes it, for as long as training lasts."""
+        split, extractor, plain = self.split, self.processing_class, (self.train_dataset, self.eval_dataset)
+        try:
+            if self.args.freeze_backbone:
+                self.train_dataset = EmbeddedBatches(split.train, self.model, extractor, self.accelerator)
+                if len(split.validation):
+                    self.eval_dataset = EmbeddedBatches(split.validation, self.model, extractor, self.accelerator)
+                with skipping_backbone(self.model, multi_label=self.multi_label):
+                    yield
+            else:
+                self.train_dataset = training_batches(split.train, extractor, self.args.device)
+                with quick_depthwise(self.model, self.args.device):
+                    yield
+        finally:
+            self.train_dataset, self.eval_dataset = plain
 
     def get_train_dataloader(self) -> DataLoader:
         clips, args = self.split.train, self.args
@@ -171,25 +199,32 @@ class SpectroTrainer(Trainer):
         return super().training_step(model, inputs, *more, **options)
 
     def compute_loss(self, model: nn.Module, inputs: dict[str, Tensor], return_outputs: bool = False, **_: Any) -> Any:
-        if self.args.freeze_backbone:
-            self.model.eval()  # Batch-norm statistics are part of the backbone too.
-        image, targets = self.augmenter(inputs["frames"], inputs["lengths"], self._as_rows(inputs["labels"]))
-        outputs = model(image.contiguous(memory_format=torch.channels_last) if image.ndim == 4 else image)
+        targets = self._as_rows(inputs["labels"])
+        if "embeddings" in inputs:
+            outputs = model(**inputs)
+        else:
+            store = vars(self.train_dataset) if "clip" in inputs else inputs
+            image, targets = self.augmenter(store["frames"], store["lengths"], targets, inputs.get("clip"))
+            outputs = model(image.contiguous(memory_format=torch.channels_last) if image.ndim == 4 else image)
         if not self.multi_label:
             self._hits[0] += (outputs.logits.argmax(1) == inputs["labels"]).sum()
-            self._hits[1] += len(image)
+            self._hits[1] += len(targets)
         loss = self._loss(outputs.logits, targets)
         return (loss, outputs) if return_outputs else loss
 
     @torch.no_grad()
     def prediction_step(self, model: nn.Module, inputs: dict[str, Tensor], prediction_loss_only: bool, **_: Any) -> Any:
         """Whole clips. Outside training it is in float32, as prediction is, which takes the class's own forward."""
-        forward = self.model if self.is_in_train else partial(type(self.model).forward, self.model)
-        frames, lengths, labels = (inputs[name].to(self.args.device) for name in ("frames", "lengths", "labels"))
-        logits = self.processing_class.clip_logits(
-            lambda image: forward(image).logits, frames, lengths, multi_label=self.multi_label
-        )
-        return self._loss(logits, self._as_rows(labels)), logits, labels.long()
+        inputs = {name: values.to(self.args.device) for name, values in inputs.items()}
+        if "embeddings" in inputs:
+            logits = self.model(**inputs).logits
+        else:
+            is_quick = self.is_in_train and not self.args.freeze_backbone
+            forward = self.model if is_quick else partial(type(self.model).forward, self.model)
+            logits = self.processing_class.clip_logits(
+                lambda image: forward(image).logits, inputs["frames"], inputs["lengths"], multi_label=self.multi_label
+            )
+        return self._loss(logits, self._as_rows(inputs["labels"])), logits, inputs["labels"].long()
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader:
         return self.get_test_dataloader(self.eval_dataset if eval_dataset is None else eval_dataset)
@@ -214,13 +249,12 @@ class SpectroTrainer(Trainer):
         train, test = self.split.train, self.split.test
         scores = probabilities(self._logits(test), multi_label=self.multi_label)
         is_best = self.args.load_best_model_at_end and self.state.best_model_checkpoint
-        trained: dict = next((entry for entry in reversed(self.state.log_history) if "train_runtime" in entry), {})
         facts = {
             **run_facts(self.args, self.backbone, self.split),
             "weights": "the step that did best on validation" if is_best else "the last step",
             "temperature": self.temperature,
             "parameters": self.model.num_parameters(),
-            "train_seconds": round(trained.get("train_runtime", 0), 1),
+            "train_seconds": round(self._train_seconds, 1),
         }
         return Results(test, scores, self.thresholds, train.class_frequencies, facts)
 

@@ -1,0 +1,98 @@
+"""Writes reference.md from the docstrings and option fields, so that each is described once."""
+
+import argparse
+import dataclasses
+import inspect
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import spectro_hf
+from spectro_hf.cli.main import COMMANDS, main
+from spectro_hf.cli.parsing import Parser
+
+PAGE = Path(__file__).with_name("reference.md")
+METHODS = {
+    "SoundClassifier": ("from_pretrained", "predict", "detect", "listen", "embed"),
+    "SpectroTrainer": ("train", "save_model", "push_to_hub"),
+    "SpectrogramFeatureExtractor": ("__call__", "clip_logits"),
+}
+SHARED = {
+    "DataOptions": "Data flags",
+    "SplitOptions": "Split flags",
+    "FeatureOptions": "Feature flags",
+    "SpectroTrainingArguments": "Training flags",
+    "AugmentationOptions": "Augmentation flags",
+    "ClassicOptions": "Classic model flags",
+}
+INTRODUCTION = """# Reference
+
+`make reference` writes this page from the code. A flag, a key of a `--config` file and a Python keyword share one name.
+`train`, `cv` and `compare` also take every flag of `transformers.TrainingArguments`."""
+
+
+def parser_of(command: str) -> Parser:
+    with mock.patch.object(Parser, "print_help", autospec=True) as shown, suppress(SystemExit):
+        main([command, "--help"])
+    return shown.call_args.args[0]
+
+
+def row(action: argparse.Action) -> str:
+    name = action.option_strings[0] if action.option_strings else action.dest.upper()
+    choices = " One of " + ", ".join(f"`{choice}`" for choice in action.choices) + "." if action.choices else ""
+    text = (action.help or "") % vars(action) + choices
+    return f"| `{name}` | " + re.sub(r"([|<*])", r"\\\1", text).strip() + " |"
+
+
+def table(rows: list[str]) -> str:
+    return "\n".join(["| Argument | Meaning |", "| --- | --- |", *rows])
+
+
+def commands() -> list[str]:
+    parts, shared = ["## Commands"], {title: {} for title in SHARED.values()}
+    for command, (_, description) in COMMANDS.items():
+        parser, own, links = parser_of(command), [], []
+        for group in parser._action_groups:
+            shown = [action for action in group._group_actions if action.help != argparse.SUPPRESS]
+            rows = [row(action) for action in shown if action.dest != "help"]
+            if title := SHARED.get(group.title):
+                shared[title] |= dict.fromkeys(rows)
+                links.append(f"[{title.removesuffix(' flags').lower()}](#{title.lower().replace(' ', '-')})")
+            elif group.title != "TrainingArguments":
+                own += rows
+        takes = f" It takes the {', '.join(links)} flags." if links else ""
+        usage = parser.usage % {"prog": parser.prog}
+        parts += [f"### {command}", f"`{usage}`", f"{description}.{takes}", *[table(own)] * bool(own)]
+    for title, rows in shared.items():
+        parts += [f"## {title}", table(list(rows))]
+    return parts
+
+
+def entry(name: str, thing: Any) -> list[str]:
+    call = f"{name}(...)"
+    if not dataclasses.is_dataclass(thing) and thing is not spectro_hf.SpectroError:
+        signature = inspect.signature(thing)
+        kept = [each.replace(annotation=each.empty) for each in signature.parameters.values() if each.name != "self"]
+        call = f"{name}{signature.replace(parameters=kept, return_annotation=signature.empty)}"
+    text, _, arguments = inspect.getdoc(thing).partition("\n\nArgs:\n")
+    items = re.sub(r"(?m)^    (\S+):", r"- `\1`:", arguments).replace("\n        ", " ")
+    return [f"`{call}`", text, *[items] * bool(items)]
+
+
+def names() -> list[str]:
+    parts = ["## Python", "Import these from `spectro_hf`."]
+    for name in spectro_hf.__all__:
+        parts += [f"### {name}", *entry(name, thing := getattr(spectro_hf, name))]
+        for method in METHODS.get(name, ()):
+            parts += entry(f".{method}", getattr(thing, method))
+    return parts
+
+
+def page() -> str:
+    return "\n\n".join([INTRODUCTION, *commands(), *names()]) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

@@ -1,0 +1,68 @@
+"""Depthwise convolutions that train quickly on a CPU.
+
+torch's CPU kernels fall back to slow general code for the weight gradient of a kernel wider than 3, and for the input
+gradient of a strided one in bfloat16. Those two took most of an EfficientNet step.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import conv2d
+
+
+class _Depthwise(torch.autograd.Function):
+    """Stride 1. The weight gradient is itself a depthwise convolution, with the output's gradient as its kernel."""
+
+    @staticmethod
+    def forward(context: Any, image: Tensor, weight: Tensor, padding: tuple[int, int]) -> Tensor:
+        context.save_for_backward(image, weight)
+        context.padding = padding
+        return conv2d(image, weight, padding=padding, groups=len(weight))
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        (image, weight), padding = context.saved_tensors, context.padding
+        clips, channels, rows, columns = image.shape
+        for_image = for_weight = None
+        if context.needs_input_grad[0]:
+            for_image = torch.ops.aten.convolution_backward(
+                gradient, image, weight, None, (1, 1), padding, (1, 1), False, (0, 0), channels, (True, False, False)
+            )[0]
+        if context.needs_input_grad[1]:
+            planes = image.permute(2, 3, 0, 1).reshape(1, rows, columns, -1).permute(0, 3, 1, 2)
+            kernels = gradient.reshape(-1, 1, *gradient.shape[2:])
+            each = conv2d(planes, kernels, padding=padding, groups=clips * channels)
+            for_weight = each.reshape(clips, *weight.shape).sum(0)
+        return for_image, for_weight, None
+
+
+def _forward(layer: Any, image: Tensor) -> Tensor:
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else image.dtype
+    with torch.autocast("cpu", enabled=False):
+        if layer.stride != (1, 1):
+            return nn.Conv2d.forward(layer, image.to(layer.weight.dtype)).to(dtype)
+        output = _Depthwise.apply(image.to(dtype), layer.weight.to(dtype), layer.padding)
+        return output if layer.bias is None else output + layer.bias.to(dtype)[:, None, None]
+
+
+def _is_slow(layer: nn.Module) -> bool:
+    if type(layer) is not nn.Conv2d or not 1 < layer.groups == layer.in_channels == layer.out_channels:
+        return False
+    is_plain = layer.dilation == (1, 1) and layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
+    return is_plain and (layer.stride != (1, 1) or max(layer.kernel_size) > 3)
+
+
+@contextmanager
+def quick_depthwise(model: nn.Module, device: torch.device) -> Iterator[None]:
+    layers = [layer for layer in model.modules() if device.type == "cpu" and _is_slow(layer)]
+    for layer in layers:
+        vars(layer)["forward"] = partial(_forward, layer)
+    try:
+        yield
+    finally:
+        for layer in layers:
+            del layer.forward

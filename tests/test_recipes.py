@@ -1,0 +1,160 @@
+"""`--recipe`, `--freeze_backbone`, and the shortcuts that make training quick without changing what it computes."""
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file
+from torch import nn
+from transformers import ViTConfig
+
+from benchmarks import gpu, tutorial
+from spectro_hf import SoundClassifier, SpectroError, SpectroTrainer, SpectroTrainingArguments, export_onnx
+from spectro_hf.models.backbone import head_of
+from spectro_hf.models.recipe import CONVOLUTIONAL, TUTORIAL
+from spectro_hf.training import batches
+from spectro_hf.training.depthwise import quick_depthwise
+
+from .helpers import PITCHES, tone, write, write_classes
+from .test_training import arguments
+
+
+def test_recipes_differ_in_effort_and_flags_win_over_them(backbones, tmp_path):
+    clips = write_classes(tmp_path / "clips", each=110)
+
+    def resolved(recipe, **flags):
+        args = SpectroTrainingArguments(str(tmp_path / "out"), recipe=recipe, test_size=0, **flags)
+        return SpectroTrainer(backbones["resnet"], args, dataset=clips).args
+
+    fast, balanced, best = (resolved(name).num_train_epochs for name in ("fast", "balanced", "best"))
+    assert fast < balanced < best
+    args = resolved("tutorial", label_smoothing_factor=0.1, lr_scheduler_type="cosine", window_seconds=1)
+    assert (args.label_smoothing_factor, args.lr_scheduler_type, args.learning_rate) == (0.1, "cosine", 1e-4)
+    assert SpectroTrainingArguments(recipe="best").model != SpectroTrainingArguments().model
+    with pytest.raises(SpectroError, match="fast, balanced"):
+        SpectroTrainingArguments(recipe="quick")
+
+
+@given(clips=st.integers(2, 10**7), gigabytes=st.sampled_from([0, 4, 24, 80]))
+def test_every_dataset_size_gets_enough_steps_in_batches_that_fit(clips, gigabytes):
+    batch = CONVOLUTIONAL.batch_size_for(clips, gigabytes)
+    assert batch in (16, 32, 64, 128) and (batch == 16 or (clips / batch >= 64 and gigabytes > 4))
+    assert CONVOLUTIONAL.epochs(clips, batch) * np.ceil(clips / batch) >= 60
+    assert (TUTORIAL.batch_size_for(clips, gigabytes), TUTORIAL.epochs(clips, 32)) == (32, 10)
+
+
+def test_the_tutorial_recipe_gives_the_tutorials_image_and_settings(backbones, cli, tmp_path):
+    for label, hertz in PITCHES.items():
+        for seed in range(4):
+            write(clip := tmp_path / "clips" / label / f"{seed}.wav", tone(hertz, 1, seed, 22_050), 22_050)
+    flags = ("--recipe", "tutorial", "--model", backbones["vit"], "--dataset", tmp_path / "clips", "--max_steps", 1)
+    cli("train", *flags, "--output_dir", out := tmp_path / "out")
+    settings = yaml.safe_load((out / "training_config.yaml").read_text())
+    expected = {"learning_rate": 1e-4, "num_train_epochs": 10, "per_device_train_batch_size": 32, "bf16": False}
+    expected |= {"lr_scheduler_type": "constant", "weight_decay": 0, "patch_keep": 1, "frozen_share": 0, "gain_db": 0}
+    assert settings | expected == settings
+    ours = SoundClassifier.from_pretrained(out).engine.extractor(tone(2800, 1, 3, 22_050))["pixel_values"][0]
+    inside = np.s_[..., 10:-10]  # torchaudio mirrors the ends, where we pad with silence.
+    assert torch.allclose(ours[inside], tutorial.to_image({"audio": clip})["pixel_values"][inside], 0.01, 0.02)
+    assert export_onnx(out, tmp_path / "onnx", dataset=tmp_path / "clips")["same_top_class"] == 1
+    for more in (("--n_mels", 32), ("--model", "cnn"), ("--architecture", "ast")):
+        assert "--recipe tutorial" in cli("train", *flags, *more, "--output_dir", tmp_path / "no", code=2).err
+
+
+def test_freeze_backbone_changes_only_the_head(train_resnet, backbones, tmp_path):
+    train_resnet(tmp_path, "--freeze_backbone")
+    before, after = (load_file(folder / "model.safetensors") for folder in (backbones["resnet"], tmp_path))
+    assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {"classifier"}
+
+
+@pytest.mark.parametrize(("name", "data"), [("vit", "tones"), ("dinov2", "chords"), ("ast", "tones")])
+def test_a_frozen_backbone_meets_each_window_once_and_the_head_scores_as_prediction_does(
+    backbones, request, tmp_path, name, data
+):
+    sizes = {"n_mels": None, "num_frames": 26} if name == "ast" else {"window_seconds": 0.25}
+    args = arguments(tmp_path, freeze_backbone=True, eval_strategy="epoch", bf16=False, max_steps=30, **sizes)
+    trainer = SpectroTrainer(backbones[name], args, dataset=request.getfixturevalue(data))
+    first_layer, seen = next(layer for layer in trainer.model.modules() if isinstance(layer, nn.Conv2d)), []
+    first_layer.register_forward_hook(lambda _, inputs, __: seen.append(len(inputs[0])))
+    trainer.train()
+    windows = sum(seen)
+    train, validation = trainer.split.train, trainer.split.validation
+    extractor = trainer.processing_class
+    once, twice = (
+        len(extractor.window_outputs(lambda x: x, *part.frames(range(len(part))))[0]) for part in (train, validation)
+    )
+    assert len(train) < once and windows == once + 2 * twice  # Calibration scores the validation clips again.
+    losses = [entry["eval_loss"] for entry in trainer.state.log_history if "eval_loss" in entry]
+    with torch.no_grad():
+        for parameter in head_of(trainer.model).parameters():
+            parameter *= trainer.temperature
+    assert losses[0] > losses[-1] == pytest.approx(trainer.evaluate()["eval_loss"], rel=1e-4)
+
+
+@pytest.mark.parametrize("model", ["resnet", "ast", "mlp"])
+def test_clips_kept_on_the_device_give_the_same_weights(backbones, tones, tmp_path, monkeypatch, model):
+    def weights(kind):
+        args = SpectroTrainingArguments(str(tmp_path), max_steps=4, use_cpu=True, disable_tqdm=True)
+        trainer = SpectroTrainer(backbones.get(model, model), args, dataset=tones)
+        trainer.train()
+        assert type(trainer.callback_handler.train_dataloader.dataset) is kind
+        return nn.utils.parameters_to_vector(parameter.flatten() for parameter in trainer.model.parameters())
+
+    streamed = weights(batches.ClipBatches)
+    monkeypatch.setattr(batches, "free_gpu_bytes", lambda _: 2**30)
+    assert torch.equal(weights(batches.ResidentBatches), streamed)
+
+
+@pytest.mark.parametrize("model", ["resnet", "vit"])
+def test_a_step_reads_no_value_back_from_the_device(backbones, tones, tmp_path, model):
+    """Meta tensors hold no values, so whatever would make a GPU wait raises."""
+    args = arguments(
+        tmp_path, time_mask=0.2, frequency_mask=0.2, patch_keep=0.5, mixup_share=0.5, prefer_loud=True, use_cpu=True
+    )
+    trainer, meta = SpectroTrainer(backbones[model], args, dataset=tones), torch.device("meta")
+    trainer.train_dataset = batches.ResidentBatches(trainer.split.train, meta)
+    trainer.augmenter = type(trainer.augmenter)(trainer.processing_class, trainer.args, meta)
+    trainer._hits = trainer._hits.to(meta)
+    batch = {name: values.to(meta) for name, values in trainer.train_dataset.__getitems__([3, 1, 4, 15]).items()}
+    trainer.compute_loss(trainer.model.train().to(meta), batch).backward()
+    assert head_of(trainer.model).weight.grad.is_meta
+
+
+def test_a_crop_that_missed_the_sound_is_drawn_again(backbones, tones, tmp_path):
+    trainer = SpectroTrainer(backbones["resnet"], arguments(tmp_path, noise_share=0, use_cpu=True), dataset=tones)
+    frames = torch.full((1000, 1, 32), -100.0).index_fill(0, torch.arange(470), -20.0)
+
+    def share_missed(prefer_loud):
+        trainer.augmenter.options = trainer.args.changed(prefer_loud=prefer_loud)
+        images, _ = trainer.augmenter(frames, torch.tensor([1000]), torch.ones(1000, 1), torch.zeros(1000, dtype=int))
+        return float((images.flatten(1).amax(1) < images.max() / 4).float().mean())
+
+    assert (share_missed(False), share_missed(True)) == pytest.approx((0.5, 0.25), abs=0.05)
+
+
+@given(
+    kernel=st.sampled_from([3, 5, 7]),
+    stride=st.integers(1, 2),
+    size=st.tuples(st.integers(1, 12), st.integers(1, 12)),
+    bias=st.booleans(),
+)
+def test_quick_depthwise_gives_torchs_own_gradients(kernel, stride, size, bias):
+    layer = nn.Conv2d(6, 6, kernel, stride, kernel // 2, groups=6, bias=bias)
+    image = torch.randn(3, 6, *size).contiguous(memory_format=torch.channels_last).requires_grad_()
+
+    def gradients():
+        return torch.autograd.grad(layer(image).square().sum(), [image, *layer.parameters()])
+
+    with quick_depthwise(layer, image.device):
+        assert ("forward" in vars(layer)) == ((kernel, stride) != (3, 1))
+        ours = gradients()
+    assert "forward" not in vars(layer)
+    torch.testing.assert_close(ours, gradients(), rtol=1e-4, atol=1e-4)
+
+
+def test_the_gpu_benchmark_runs_on_any_device(capsys):
+    vit = ViTConfig(hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16, num_labels=10)
+    gpu.compare({"tiny": vit}, clips=30, steps=3, compiled=False)
+    assert capsys.readouterr().out.count("clips/s") == 2
