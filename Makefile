@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PEER := .venv/peer
 
-.PHONY: demo test bench
+.PHONY: demo test bench bench-gpu bench-accuracy reference
 
 demo: .venv/.installed
 	$(BIN)/accelerate launch --num_processes 1 --num_machines 1 --mixed_precision no --dynamo_backend no \
@@ -17,10 +18,28 @@ test: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/pytest
 
-bench: .venv/.installed-dev
+bench: export GOMP_SPINCOUNT ?= 10000
+bench: .venv/.installed-dev $(PEER)/.installed
 	$(BIN)/python -m benchmarks.pipeline
-	$(BIN)/python -m benchmarks.training --keep runs
+	$(BIN)/python -m benchmarks.matrix_rate
+	$(BIN)/python -m benchmarks.training --keep runs --peer_python $(PEER)/bin/python
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.gpu
+
+bench-gpu: .venv/.installed
+	$(BIN)/python -m benchmarks.gpu
+
+bench-accuracy: .venv/.installed
+	$(BIN)/python -m benchmarks.accuracy
+
+reference: .venv/.installed
+	$(BIN)/python docs/make_reference.py
+
+# OpenSoundscape pins its own dependencies.
+$(PEER)/.installed:
+	$(PYTHON) -m venv $(PEER)
+	$(PEER)/bin/pip install --quiet opensoundscape safetensors
+	@touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

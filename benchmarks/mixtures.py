@@ -26,30 +26,34 @@ def sound(file: str, *, faster: bool) -> np.ndarray:
     return samples / np.abs(samples).max() / 3
 
 
+def write_mixtures(folder: Path, *, classes: int = 50, examples: int = 20, test_fold: int = 5) -> None:
+    folder.mkdir(parents=True)
+    table, random, rows = pd.read_csv(DATA / "esc50" / "meta" / "esc50.csv"), np.random.default_rng(0), []
+    for split, source, count in (
+        ("train", table[table["fold"] < test_fold], examples),
+        ("test", table[table["fold"] == test_fold], 6),
+    ):
+        parts = [
+            (clip.filename, clip.category + " high" * (number >= 50), number >= 50)
+            for number in range(classes)
+            for clip in source[source["target"] == number % 50].sample(count, random_state=number).itertuples()
+        ]
+        parts = [parts[at] for at in random.permutation(len(parts))]
+        while parts:
+            sounds = random.integers(1, 4)
+            chosen, parts, name = parts[:sounds], parts[sounds:], f"{len(rows)}.wav"
+            soundfile.write(folder / name, sum(sound(file, faster=faster) for file, _, faster in chosen), RATE)
+            rows.append({"file": name, "labels": ";".join(label for _, label, _ in chosen), "split": split})
+    pd.DataFrame(rows).to_csv(folder / "labels.csv", index=False)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--classes", type=int, default=50, choices=range(2, 101), metavar="N")
     parser.add_argument("--examples", type=int, default=20, help="Training clips that hold each class.")
     flags = parser.parse_args()
-    flags.folder.mkdir(parents=True)
-    table, random, rows = pd.read_csv(DATA / "esc50" / "meta" / "esc50.csv"), np.random.default_rng(0), []
-    for split, source, examples in (
-        ("train", table[table["fold"] < 5], flags.examples),
-        ("test", table[table["fold"] == 5], 6),
-    ):
-        parts = [
-            (clip.filename, clip.category + " high" * (number >= 50), number >= 50)
-            for number in range(flags.classes)
-            for clip in source[source["target"] == number % 50].sample(examples, random_state=number).itertuples()
-        ]
-        parts = [parts[at] for at in random.permutation(len(parts))]
-        while parts:
-            count = random.integers(1, 4)
-            chosen, parts, name = parts[:count], parts[count:], f"{len(rows)}.wav"
-            soundfile.write(flags.folder / name, sum(sound(file, faster=faster) for file, _, faster in chosen), RATE)
-            rows.append({"file": name, "labels": ";".join(label for _, label, _ in chosen), "split": split})
-    pd.DataFrame(rows).to_csv(flags.folder / "labels.csv", index=False)
+    write_mixtures(flags.folder, classes=flags.classes, examples=flags.examples)
 
 
 if __name__ == "__main__":

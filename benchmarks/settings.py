@@ -1,4 +1,4 @@
-"""Compare settings on validation data. Fold 5, which the docs report, is never read.
+"""Compare settings on validation data. ESC's fold 5 and UrbanSound8K's fold 2 are never read.
 
 python -m benchmarks.settings --tasks esc50 digits --variants "" "--channels deltas"
 """
@@ -6,30 +6,64 @@ python -m benchmarks.settings --tasks esc50 digits --variants "" "--channels del
 import argparse
 import shlex
 from collections.abc import Callable
+from pathlib import Path
 
+import numpy as np
+import soundfile
 from datasets import Dataset
 
 from spectro_hf import SpectroTrainer, load_audio_dataset
+from spectro_hf.audio.decoding import read_audio
 from spectro_hf.cli.training import parse_training_arguments
 
 from .common import DATA, scratch
+from .mixtures import write_mixtures
+
+Task = tuple[Dataset, list[str]]
+FOLD_4 = ["--test_fold", "4"]
+TWO_SPEAKERS = ["--test_fold", "jackson,theo"]
 
 
-def _first_four_folds(name: str, held_out: int) -> tuple[Dataset, list[str]]:
+def _without_fold(name: str, reported: str) -> Dataset:
     clips = load_audio_dataset(DATA / name)
-    return clips.select([at for at, fold in enumerate(clips["fold"]) if fold != "5"]), ["--test_fold", str(held_out)]
+    return clips.select([at for at, fold in enumerate(clips["fold"]) if fold != reported])
 
 
-def _city() -> tuple[Dataset, list[str]]:
-    clips = load_audio_dataset(DATA / "urbansound8k")
-    return clips.select([at for at, fold in enumerate(clips["fold"]) if fold == "1"]), ["--test_size", "0.35"]
+def _replayed(clips: Dataset, speed: float, folder: Path) -> Dataset:
+    """The same samples under another rate, which moves every pitch and length alike."""
+    paths = [str(folder / f"{number}.wav") for number in range(len(clips))]
+    for source, path in zip(clips["audio"], paths):
+        samples, rate = read_audio(source)
+        soundfile.write(path, samples, round(rate * speed), "FLOAT")
+    return clips.remove_columns("audio").add_column("audio", paths)
 
 
-TASKS: dict[str, Callable[[], tuple[Dataset, list[str]]]] = {
-    "esc10": lambda: _first_four_folds("esc10.csv", 3),
-    "esc50": lambda: _first_four_folds("esc50", 4),
-    "city": _city,
-    "digits": lambda: (load_audio_dataset(DATA / "fsdd"), ["--test_size", "0.34"]),
+def _skewed() -> Dataset:
+    """ESC-50 with from 24 down to 2 training clips a class, and all of fold 4."""
+    clips = _without_fold("esc50", "5")
+    table = clips.select_columns(["label", "fold"]).to_pandas()
+    kept = np.geomspace(24, 2, 50).round()[table["label"]] > table.groupby(["label", table["fold"] == "4"]).cumcount()
+    return clips.select(np.flatnonzero(kept | (table["fold"] == "4")))
+
+
+def _mixtures(folder: Path) -> Dataset:
+    write_mixtures(folder / "mixtures", test_fold=4)
+    return load_audio_dataset(folder / "mixtures")
+
+
+def _digits() -> Dataset:
+    return load_audio_dataset(DATA / "fsdd", fold_column="speaker")
+
+
+TASKS: dict[str, Callable[[Path], Task]] = {
+    "esc10": lambda _: (_without_fold("esc10.csv", "5"), FOLD_4),
+    "esc50": lambda _: (_without_fold("esc50", "5"), FOLD_4),
+    "city": lambda _: (_without_fold("urbansound8k", "2"), ["--test_size", "0.35"]),
+    "digits": lambda _: (_digits(), TWO_SPEAKERS),
+    "high": lambda folder: (_replayed(_without_fold("esc10.csv", "5"), 5, folder), FOLD_4),
+    "low": lambda folder: (_replayed(_digits(), 1 / 8, folder), TWO_SPEAKERS),
+    "skewed": lambda _: (_skewed(), FOLD_4),
+    "mixtures": lambda folder: (_mixtures(folder), []),
 }
 
 
@@ -39,15 +73,19 @@ def main() -> None:
     parser.add_argument("--variants", nargs="+", default=[""], help="Flags of `train`, each set in quotes.")
     flags = parser.parse_args()
     for task in flags.tasks:
-        clips, split = TASKS[task]()
-        for variant in flags.variants:
-            with scratch() as folder:
-                args = parse_training_arguments([*split, *shlex.split(variant)], output_dir=str(folder))
+        with scratch() as folder:
+            clips, split = TASKS[task](folder)
+            for number, variant in enumerate(flags.variants):
+                places = {"output_dir": str(folder / f"run{number}"), "cache_dir": str(folder / "cache")}
+                args = parse_training_arguments([*split, *shlex.split(variant)], **places)
                 trainer = SpectroTrainer(args=args, dataset=clips)
                 trainer.train()
                 metrics = trainer.results.metrics
-            figures = f"{metrics['accuracy']:.1%}, mAP {metrics['map']:.3f}, {metrics['train_seconds']:.0f} s"
-            print(f"{task} [{variant or 'defaults'}]: {figures}", flush=True)
+                scores = [f"{key} {metrics[key]:.3f}" for key in ("accuracy", "map", "macro_f1") if key in metrics]
+                print(
+                    f"{task} [{variant or 'defaults'}]: {', '.join(scores)}, {metrics['train_seconds']:.0f} s",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from .helpers import ROOT, tone, write
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need the Hub, a microphone, a browser or data that is not here, or are run before the others.
 NOT_RUN = re.compile(
-    r"push|MIT/|UrbanSound8K|shared/data|runs/| listen | app out$|train --dataset clips --output_dir out\b"
+    r"push|MIT/|UrbanSound8K|shared/data|runs/| listen | app out$|--dataset clips --output_dir out( |$)"
 )
 
 
@@ -23,7 +23,8 @@ def test_snippets_run(page, backbones, trained, tones, cli, tmp_path, monkeypatc
     write(tmp_path / "clip.wav", tone(300))
     write(tmp_path / "long.wav", tone(300, 3))
     monkeypatch.chdir(tmp_path)
-    text = page.read_text(encoding="utf-8").replace("cv --dataset", "cv --model microsoft/resnet-18 --dataset")
+    text = page.read_text(encoding="utf-8")
+    text = re.sub(r"(cv|train) --dataset", r"\1 --model microsoft/resnet-18 --dataset", text)
     text = text.replace("microsoft/resnet-18", str(backbones["resnet"]))
     text = text.replace("google/vit-base-patch16-224", str(backbones["vit"]))
     names = {}

@@ -1,5 +1,7 @@
 """`--recipe`, `--freeze_backbone`, and the shortcuts that make training quick without changing what it computes."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
@@ -108,7 +110,7 @@ def test_clips_kept_on_the_device_give_the_same_weights(backbones, tones, tmp_pa
 
 
 @pytest.mark.parametrize("model", ["resnet", "vit"])
-def test_a_step_reads_no_value_back_from_the_device(backbones, tones, tmp_path, model):
+def test_a_step_reads_no_value_back_from_the_device(backbones, tones, tmp_path, monkeypatch, model):
     """Meta tensors hold no values, so whatever would make a GPU wait raises."""
     args = arguments(
         tmp_path, time_mask=0.2, frequency_mask=0.2, patch_keep=0.5, mixup_share=0.5, prefer_loud=True, use_cpu=True
@@ -116,10 +118,25 @@ def test_a_step_reads_no_value_back_from_the_device(backbones, tones, tmp_path, 
     trainer, meta = SpectroTrainer(backbones[model], args, dataset=tones), torch.device("meta")
     trainer.train_dataset = batches.ResidentBatches(trainer.split.train, meta)
     trainer.augmenter = type(trainer.augmenter)(trainer.processing_class, trainer.args, meta)
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # It knows no meta device.
     trainer._hits = trainer._hits.to(meta)
     batch = {name: values.to(meta) for name, values in trainer.train_dataset.__getitems__([3, 1, 4, 15]).items()}
     trainer.compute_loss(trainer.model.train().to(meta), batch).backward()
     assert head_of(trainer.model).weight.grad.is_meta
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_mixup_adds_the_power_of_the_clip_whose_label_it_adds(backbones, tones, tmp_path, multi_label):
+    off = {"noise_share": 0, "gain_db": 0, "equaliser_db": 0, "use_cpu": True}
+    trainer = SpectroTrainer(backbones["resnet"], arguments(tmp_path, mixup_share=0.5, **off), dataset=tones)
+    extractor, trainer.augmenter.multi_label = trainer.processing_class, multi_label
+    extractor.mean, extractor.std, extractor.floor_db = [[0.0]], [[1.0]], -140.0
+    frames = torch.eye(32)[:, None] * 120 - 140  # Clip i is one frame, with -20 dB in band i.
+    image, targets = trainer.augmenter(frames, torch.ones(32, dtype=int), torch.eye(32))
+    amplitudes = 10 ** ((image[:, 0, :, 0] + 20) / 20)
+    shares = amplitudes / amplitudes.sum(1, keepdim=True)
+    assert (targets > 0).sum(1).tolist() == [1] * 16 + [2] * 16
+    assert torch.allclose(targets, (4 * shares).clamp(max=1) if multi_label else shares, atol=1e-3)
 
 
 def test_a_crop_that_missed_the_sound_is_drawn_again(backbones, tones, tmp_path):

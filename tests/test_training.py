@@ -158,6 +158,8 @@ def test_the_test_split_picks_nothing(backbones, cli, tmp_path):
         (["--model", "no/such-model"], "no/such-model"),
         (["--dataset", "missing.csv"], "missing.csv: no such file"),
         (["--test_fold", 5], "--fold_column"),
+        (["--freeze_backbone", "--time_mask", 0.2], "--time_mask could not act"),
+        (["--recipe", "quick"], "balanced"),
         (["--patch_keep", 2], "--patch_keep must be"),
         (["--f_min", 5000, "--f_max", 100], "--f_min"),
         (["--architecture", "ast"], "starts from a ViT"),

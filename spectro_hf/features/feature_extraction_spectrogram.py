@@ -217,7 +217,7 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
                 image = (image + 60) / 20
             else:
                 # A blocking copy would make each training step wait for the GPU.
-                statistics = torch.tensor([self.mean, self.std]).to(image.device, non_blocking=True)[..., None]
+                statistics = torch.tensor([self.mean, self.std]).to(image.device, non_blocking=image.is_cuda)[..., None]
                 image = (image - statistics[0]) / statistics[1]
             if self.resize:
                 size = self.resize, round(self.resize * windows.shape[-1] / self.num_frames)
@@ -230,7 +230,7 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
             image = 10 ** ((image - self.floor_db - DYNAMIC_RANGE_DB).clamp(max=40) / 10)
         elif self.representation == "mfcc":
             cosines = audio_functional.create_dct(self.n_mfcc or self.n_mels, self.n_mels, "ortho")
-            image = cosines.to(image, non_blocking=True).T @ image
+            image = cosines.to(image, non_blocking=image.is_cuda).T @ image
         if self.channels == "deltas":
             delta = deltas(image)
             image = torch.cat([image, delta, deltas(delta)], dim=1)

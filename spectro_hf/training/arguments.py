@@ -18,7 +18,7 @@ from ..features.settings import FeatureOptions
 from ..models.hardware import gpu_gigabytes, has_native_bf16
 from ..models.options import ClassicOptions
 from ..models.recipe import FEWEST_PATCHES, HEAD_ONLY, Recipe
-from ..options import option
+from ..options import option, values_of
 from .augmentation import AugmentationOptions
 from .presets import PRESETS, RecipeName
 
@@ -95,18 +95,27 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
             if (value := getattr(self, name)) is not None and not lowest <= value <= highest:
                 allowed = f"from {lowest:g} to {highest:g}" if highest < math.inf else f"at least {lowest:.3g}"
                 raise SpectroError(f"--{name} must be {allowed}, got {value}.")
+        if self.freeze_backbone:
+            self._refuse_augmentation()
         if torch.accelerator.current_accelerator(check_available=True) is None:
             self.use_cpu = True
         if self.bf16 is None:
             self.bf16 = not self.fp16 and has_native_bf16(on_cpu=self.use_cpu)
         self.remove_unused_columns = False  # Batches hold frames, not the model's arguments.
-        if self.accelerator_config is None and not self.use_cpu:  # type: ignore[has-type]
+        if self.accelerator_config is None and not self.use_cpu and torch.cuda.is_available():  # type: ignore[has-type]
             self.accelerator_config = {"non_blocking": True}  # Or each batch's copy waits for the last step.
         self.hub_strategy = "end"  # Intermediate checkpoints hold optimiser state, which never goes to the Hub.
         try:
             super().__post_init__()
         except ValueError as error:
             raise SpectroError(str(error)) from error
+
+    def _refuse_augmentation(self) -> None:
+        for name in (*values_of(self, AugmentationOptions), "patch_keep"):
+            if getattr(self, name) not in (None, getattr(HEAD_ONLY, name)):
+                raise SpectroError(
+                    f"--freeze_backbone embeds each clip once, so --{name} could not act. Leave one of them out."
+                )
 
     @property
     def needs_validation(self) -> bool:

@@ -29,6 +29,9 @@ class ClipBatches(Dataset):
         frames, lengths = self.clips.frames(places)
         return {"labels": self.labels(places), "lengths": lengths, "frames": frames}
 
+    def frames_of(self, batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        return batch["frames"], batch["lengths"]
+
     def labels(self, places: list[int]) -> Tensor:
         """They come first in a batch, as the Trainer takes the batch size from the first tensor."""
         return torch.from_numpy(self.clips.targets[places])
@@ -45,6 +48,9 @@ class ResidentBatches(ClipBatches):
 
     def __getitems__(self, places: list[int]) -> dict[str, Tensor]:
         return {"labels": self.labels(places), "clip": torch.tensor(places)}
+
+    def frames_of(self, batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        return self.frames, self.lengths
 
 
 def training_batches(clips: Clips, extractor: SpectrogramFeatureExtractor, device: torch.device) -> ClipBatches:

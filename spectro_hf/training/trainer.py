@@ -72,6 +72,8 @@ class SpectroTrainer(Trainer):
     """
 
     args: SpectroTrainingArguments
+    train_dataset: ClipBatches
+    eval_dataset: ClipBatches
 
     def __init__(
         self,
@@ -203,8 +205,8 @@ class SpectroTrainer(Trainer):
         if "embeddings" in inputs:
             outputs = model(**inputs)
         else:
-            store = vars(self.train_dataset) if "clip" in inputs else inputs
-            image, targets = self.augmenter(store["frames"], store["lengths"], targets, inputs.get("clip"))
+            frames, lengths = self.train_dataset.frames_of(inputs)
+            image, targets = self.augmenter(frames, lengths, targets, inputs.get("clip"))
             outputs = model(image.contiguous(memory_format=torch.channels_last) if image.ndim == 4 else image)
         if not self.multi_label:
             self._hits[0] += (outputs.logits.argmax(1) == inputs["labels"]).sum()
@@ -341,7 +343,8 @@ class SpectroTrainer(Trainer):
         if self.multi_label:
             # Summed over classes, so that the gradient does not shrink as classes are added.
             return nn.functional.binary_cross_entropy_with_logits(logits.float(), targets) * targets.shape[1]
-        return nn.functional.cross_entropy(logits.float(), targets, label_smoothing=self.args.label_smoothing_factor)
+        smoothing = self.args.label_smoothing_factor or 0.0
+        return nn.functional.cross_entropy(logits.float(), targets, label_smoothing=smoothing)
 
     def _metrics(self, output: EvalPrediction) -> dict[str, float]:
         scores = probabilities(np.nan_to_num(output.predictions), multi_label=self.multi_label)
