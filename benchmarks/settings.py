@@ -35,7 +35,7 @@ def _replayed(clips: Dataset, speed: float, folder: Path) -> Dataset:
     for source, path in zip(clips["audio"], paths):
         samples, rate = read_audio(source)
         soundfile.write(path, samples, round(rate * speed), "FLOAT")
-    return clips.remove_columns("audio").add_column("audio", paths)
+    return clips.remove_columns(["audio", "file"]).add_column("audio", paths)
 
 
 def _skewed() -> Dataset:

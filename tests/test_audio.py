@@ -7,6 +7,7 @@ import soundfile
 from scipy.io import wavfile
 
 from spectro_hf.audio.decoding import AudioError, read_audio
+from spectro_hf.audio.samples import to_mono
 
 from .helpers import DATA, needs_real_audio, tone, wav_bytes, write
 
@@ -104,3 +105,10 @@ def test_a_header_that_claims_weeks_is_refused_unread(tmp_path):
     assert soundfile.info(tmp_path / "a.flac").duration > 1e6
     with pytest.raises(AudioError, match="4 hours"):
         read_audio(tmp_path / "a.flac")
+
+
+def test_stereo_with_one_channel_inverted_does_not_cancel():
+    samples = tone(440)
+    stereo = np.stack([samples, -samples], axis=1)
+    assert np.allclose(read_audio(wav_bytes(stereo))[0], samples, atol=1e-4)
+    assert np.allclose(to_mono(stereo.T), samples)

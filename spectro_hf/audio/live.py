@@ -7,7 +7,7 @@ from io import BufferedReader
 import numpy as np
 
 from ..errors import SpectroError, require
-from .samples import to_mono
+from .samples import mix_down, to_mono
 
 PATIENCE_SECONDS = 5
 PCM_FORMATS = {"s16le": "<i2", "s32le": "<i4", "f32le": "<f4", "u8": "u1"}
@@ -26,7 +26,7 @@ def pcm_chunks(source: BufferedReader, pcm_format: str, channels: int) -> Iterat
         rest = data[whole:]
         if whole:
             try:
-                yield to_mono(np.frombuffer(data[:whole], kind)).reshape(-1, channels).mean(1)
+                yield mix_down(to_mono(np.frombuffer(data[:whole], kind)).reshape(-1, channels))
             except ValueError as error:
                 raise SpectroError(f"Standard input is not {pcm_format} audio. Check --pcm_format. {error}") from error
 
