@@ -15,8 +15,8 @@ from spectro_hf.cli.parsing import Parser
 
 PAGE = Path(__file__).with_name("reference.md")
 METHODS = {
-    "SoundClassifier": ("from_pretrained", "predict", "detect", "listen", "embed"),
-    "SpectroTrainer": ("train", "save_model", "push_to_hub"),
+    "SoundClassifier": ("from_pretrained", "predict", "detect", "listen", "embed", "find_similar", "explain"),
+    "SpectroTrainer": ("train", "results", "save_model", "push_to_hub"),
     "SpectrogramFeatureExtractor": ("__call__", "clip_logits"),
 }
 SHARED = {
@@ -29,8 +29,9 @@ SHARED = {
 }
 INTRODUCTION = """# Reference
 
-`make reference` writes this page from the code. A flag, a key of a `--config` file and a Python keyword share one name.
-`train`, `cv` and `compare` also take every flag of `transformers.TrainingArguments`."""
+`make reference` writes this page from the code. The shared flags have the same names in Python and in `--config` files.
+`train`, `cv` and `compare` also take `--output_dir` and every other flag of `transformers.TrainingArguments`.
+[Training](training.md#recipes) gives the defaults that depend on the recipe and the model."""
 
 
 def parser_of(command: str) -> Parser:
@@ -62,7 +63,7 @@ def commands() -> list[str]:
                 links.append(f"[{title.removesuffix(' flags').lower()}](#{title.lower().replace(' ', '-')})")
             elif group.title != "TrainingArguments":
                 own += rows
-        takes = f" It takes the {', '.join(links)} flags." if links else ""
+        takes = f" More flags: {', '.join(links)}." if links else ""
         usage = parser.usage % {"prog": parser.prog}
         parts += [f"### {command}", f"`{usage}`", f"{description}.{takes}", *[table(own)] * bool(own)]
     for title, rows in shared.items():
@@ -71,8 +72,8 @@ def commands() -> list[str]:
 
 
 def entry(name: str, thing: Any) -> list[str]:
-    call = f"{name}(...)"
-    if not dataclasses.is_dataclass(thing) and thing is not spectro_hf.SpectroError:
+    call = f"{name}(...)" if callable(thing) else name
+    if callable(thing) and not dataclasses.is_dataclass(thing) and thing is not spectro_hf.SpectroError:
         signature = inspect.signature(thing)
         kept = [each.replace(annotation=each.empty) for each in signature.parameters.values() if each.name != "self"]
         call = f"{name}{signature.replace(parameters=kept, return_annotation=signature.empty)}"

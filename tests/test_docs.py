@@ -24,7 +24,7 @@ def test_snippets_run(page, backbones, trained, tones, cli, tmp_path, monkeypatc
     write(tmp_path / "long.wav", tone(300, 3))
     monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")
-    text = re.sub(r"(cv|train) --dataset", r"\1 --model microsoft/resnet-18 --dataset", text)
+    text = re.sub(r"(cv|train) --dataset(?!.*--model)", r"\1 --model microsoft/resnet-18 --dataset", text)
     text = text.replace("microsoft/resnet-18", str(backbones["resnet"]))
     text = text.replace("google/vit-base-patch16-224", str(backbones["vit"]))
     names = {}

@@ -3,6 +3,8 @@
 from contextlib import nullcontext
 
 import numpy as np
+import onnx
+import pandas as pd
 import pytest
 import torch
 import yaml
@@ -19,7 +21,7 @@ from spectro_hf.models.recipe import CONVOLUTIONAL, TUTORIAL
 from spectro_hf.training import batches
 from spectro_hf.training.depthwise import quick_depthwise
 
-from .helpers import PITCHES, tone, write, write_classes
+from .helpers import PITCHES, read_json, tone, write, write_classes
 from .test_training import arguments
 
 
@@ -63,6 +65,31 @@ def test_the_tutorial_recipe_gives_the_tutorials_image_and_settings(backbones, c
     assert export_onnx(out, tmp_path / "onnx", dataset=tmp_path / "clips")["same_top_class"] == 1
     for more in (("--n_mels", 32), ("--model", "cnn"), ("--architecture", "ast")):
         assert "--recipe tutorial" in cli("train", *flags, *more, "--output_dir", tmp_path / "no", code=2).err
+
+
+def test_a_saved_run_is_refused_beside_another_recipe(trained, cli, tmp_path):
+    flags = ("--config", trained("resnet") / "training_config.yaml", "--recipe", "best", "--output_dir", tmp_path)
+    assert "would overrule" in cli("train", *flags, code=2).err
+
+
+def test_your_own_frozen_model_keeps_its_features_and_is_not_tested_on_what_it_heard(trained, tones, cli, tmp_path):
+    start = trained("resnet")
+    flags = ("--model", start, "--freeze_backbone", "--dataset", tones, "--max_steps", 20, "--split_seed", 3)
+    assert "Leave out --n_mels" in cli("train", *flags, "--n_mels", 64, "--output_dir", tmp_path, code=2).err
+    cli("train", *flags, "--test_size", 0.5, "--output_dir", out := tmp_path / "out")
+    before, after = (read_json(folder / "preprocessor_config.json") for folder in (start, out))
+    assert after == before | {"keeps_statistics": True}
+    heard = pd.read_csv(start / "split.csv").query("split == 'train'")["file"]
+    tested = pd.read_csv(out / "predictions.csv")["file"]
+    assert len(tested) and not tested.isin(heard).any()
+    assert "was trained on" in cli("cv", *flags, "--folds", 2, "--output_dir", tmp_path / "cv", code=2).err
+
+
+def test_int8_shrinks_a_convnext_whose_weights_are_mostly_matrices(trained, tmp_path):
+    full, small = (export_onnx(trained("timm-convnext"), tmp_path / str(int8), int8=int8) for int8 in (False, True))
+    operators = {node.op_type for node in onnx.load(tmp_path / "True" / "model.onnx").graph.node}
+    assert "MatMulInteger" in operators and small["megabytes"] < full["megabytes"]
+    assert small["mean_difference"] < 0.05
 
 
 def test_freeze_backbone_changes_only_the_head(train_resnet, backbones, tmp_path):

@@ -159,6 +159,8 @@ def test_the_test_split_picks_nothing(backbones, cli, tmp_path):
         (["--dataset", "missing.csv"], "missing.csv: no such file"),
         (["--test_fold", 5], "--fold_column"),
         (["--freeze_backbone", "--time_mask", 0.2], "--time_mask could not act"),
+        (["--freeze_backbone", "--model", "cnn"], "no pretrained backbone"),
+        (["--model", "best"], "--recipe best"),
         (["--recipe", "quick"], "balanced"),
         (["--patch_keep", 2], "--patch_keep must be"),
         (["--f_min", 5000, "--f_max", 100], "--f_min"),

@@ -70,11 +70,15 @@ class Parser(argparse.ArgumentParser):
         if (config := values.pop("config")) is None:
             return values
         try:
-            return {
-                key: value for key, value in self.parse(_config_flags(Path(config))).items() if key != "config"
-            } | values
+            saved = {key: value for key, value in self.parse(_config_flags(Path(config))).items() if key != "config"}
         except SpectroError as error:
             raise SpectroError(f"--config {config}: {error}") from error
+        if "recipe" in saved and values.get("recipe", saved["recipe"]) != saved["recipe"]:
+            raise SpectroError(
+                f"{config} holds the settings of --recipe {saved['recipe']}, which would overrule those of --recipe "
+                f"{values['recipe']}. Give --dataset and your other flags in place of --config."
+            )
+        return saved | values
 
     def error(self, message: str) -> NoReturn:
         raise SpectroError(f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} See `{self.prog} --help`.")

@@ -106,6 +106,7 @@ def model_input_figure(samples: np.ndarray, rate: int, extractor: SpectrogramFea
     figure = Figure(figsize=(10, 1 + 3 * len(channels)), layout="constrained")
     start = extractor.prepare(samples, rate)[1] + extractor.loudest_start(frames) * extractor.frame_seconds
     figure.suptitle(f"{plain(title, 'The clip')} from {start:.1f} s, as the model sees it (looped and normalised)")
+    unit = "Power, not decibels" if extractor.representation == "mel" else "Value"
     for number, (axes, values) in enumerate(zip(figure.subplots(len(channels), squeeze=False)[:, 0], channels)):
         if extractor.num_frames == 1:
             places = np.split(np.arange(len(values)), np.cumsum(list(GROUPS.values()))[:-1])
@@ -116,7 +117,7 @@ def model_input_figure(samples: np.ndarray, rate: int, extractor: SpectrogramFea
             continue
         extent = (0, extractor.window_seconds, -0.5, (extractor.n_mfcc or extractor.n_mels) - 0.5)
         shown = axes.imshow(values, origin="lower", aspect="auto", extent=extent, cmap="magma")
-        figure.colorbar(shown, ax=axes, label=f"Channel {number}" if len(channels) > 1 else "Value", pad=0.01)
+        figure.colorbar(shown, ax=axes, label=f"Channel {number}" if len(channels) > 1 else unit, pad=0.01)
         axes.set(xlabel="Time in the window (s)", ylabel="Coefficient")
         if extractor.representation != "mfcc":
             label_frequencies(axes, extractor.frequencies)

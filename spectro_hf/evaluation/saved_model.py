@@ -46,12 +46,13 @@ def evaluate_model(
     clips, description = _test_part(open_clips(dataset, settings), settings)
     clips = in_model_order(clips, classifier.labels, multi_label=classifier.multi_label)
     clips = with_features(clips, engine.extractor, settings)
+    seen = seen_in_training(clips, model)
     facts = {
         "dataset": source_name(dataset),
         "split": description,
         "synthetic": dataset == SYNTHETIC,
         "n_skipped": len(clips.skipped),
-        "test_sharing_source": _seen_in_training(clips, Path(model) / SPLIT_FILE),
+        "test_sharing_source": None if seen is None else int(seen.sum()),
     }
     frequencies = engine.settings.get("class_frequencies")
     results = Results(clips, score_clips(engine, clips), classifier.thresholds, frequencies, facts)
@@ -81,9 +82,9 @@ def _test_part(clips: Clips, options: EvaluationOptions) -> tuple[Clips, str]:
     return clips.select(np.flatnonzero(mask)), description
 
 
-def _seen_in_training(clips: Clips, split_file: Path) -> int | None:
-    """Clips whose audio or group the model trained on; None if it came without its list."""
-    if not split_file.is_file():
+def seen_in_training(clips: Clips, model: str | os.PathLike) -> np.ndarray | None:
+    """A mask of the clips whose audio or group `model` trained on; None if it came without its list."""
+    if not (split_file := Path(model) / SPLIT_FILE).is_file():
         return None
     split = pd.read_csv(split_file, dtype=str)
     trained = split[split["split"] != "test"]
@@ -92,4 +93,4 @@ def _seen_in_training(clips: Clips, split_file: Path) -> int | None:
         for name in ("digest", "group")
         if name in trained and name in clips.table
     ]
-    return int(np.any(shared, axis=0).sum())
+    return np.any(shared, axis=0)

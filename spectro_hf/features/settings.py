@@ -134,7 +134,7 @@ def choose_kaldi_extractor(
 def tutorial_extractor(surveys: list[ClipSurvey], options: FeatureOptions, **fixed: Any) -> SpectrogramFeatureExtractor:
     """What tutorials feed a ViT: torchaudio's mel power x, as (x - 0.5) / 0.5, resized to 224 x 224."""
     settings = values_of(options, FeatureOptions)
-    if given := [name for name, value in settings.items() if value and name not in ("window_seconds", "keep_silence")]:
+    if given := [name for name, value in settings.items() if value and name != "window_seconds"]:
         raise SpectroError(f"--recipe tutorial fixes --{given[0]}. Leave one of them out.")
     rate, n_fft, hop, bands, floor_db = 22_050, 1024, 512, 64, -100.0
     # Our window and filters sum to one, and our "mel" is in units of the level 80 dB above the floor.
@@ -164,9 +164,10 @@ def describe(extractor: SpectrogramFeatureExtractor) -> str:
     rows, frames = extractor.image_size
     if frames == 1:
         return f"{extractor.sampling_rate} Hz, {extractor.f_min:.0f}-{extractor.f_max:.0f} Hz, {rows} time averages"
+    resized = f"{extractor.n_mels} x {extractor.num_frames} resized to " if extractor.resize else ""
     return (
         f"{extractor.sampling_rate} Hz, {extractor.window_seconds:.2f} s window, "
-        f"{extractor.f_min:.0f}-{extractor.f_max:.0f} Hz, {extractor.representation} {rows} x {frames}, "
+        f"{extractor.f_min:.0f}-{extractor.f_max:.0f} Hz, {extractor.representation} {resized}{rows} x {frames}, "
         f"channels: {extractor.channels}"
     )
 

@@ -118,16 +118,16 @@ def _export_network(engine: TorchEngine, path: Path) -> None:
 
 
 def _quantise(path: Path, engine: TorchEngine, clips: Audio) -> None:
-    """Convolutions get fixed ranges. Transformers' activations have outliers, so theirs are found at run time."""
+    """Convolutions get fixed ranges. Matrix products (ViT, ConvNeXt) meet outliers, so find theirs at run time."""
     import onnx
     from onnxruntime import quantization
 
     network = onnx.load(path)
     del network.graph.value_info[:]  # The exporter's shapes clash with those that the quantiser infers.
     onnx.save(network, path)
-    convolutions = [node for node in network.graph.node if node.op_type == "Conv"]
+    operators = [node.op_type for node in network.graph.node]
     shared = {"per_channel": True, "weight_type": quantization.QuantType.QInt8}
-    if len(convolutions) < 4:
+    if operators.count("MatMul") >= operators.count("Conv"):
         quantization.quantize_dynamic(path, path, op_types_to_quantize=["MatMul"], **shared)
         return
 

@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers import ASTFeatureExtractor, FeatureExtractionMixin, PreTrainedModel
+from transformers import PreTrainedModel
 
-from ..errors import SpectroError
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
-from ..features.kaldi import KaldiFeatureExtractor
 from ..features.summary import SummaryFeatureExtractor
 from ..models.backbone import embedding_function
 from ..models.hardware import has_native_bf16
-from ..models.loading import load_config, load_model
+from ..models.loading import load_config, load_extractor, load_model
 from ..models.modeling_small_net import SmallNetForAudioClassification
 from .checkpoint_format import CONFIG_KEY, checked
 from .engine import DEFAULT_STEADY_DB, ModelFacts
@@ -49,7 +47,7 @@ class TorchEngine:
         name = os.path.expanduser(name)
         config = load_config(name, **hub_options)
         checked(getattr(config, CONFIG_KEY, None), name)
-        extractor = _load_extractor(name, **hub_options)
+        extractor = load_extractor(name, **hub_options)
         model = load_model(name, config, use_safetensors=True, **hub_options)
         device = device or ("cuda" if torch.cuda.is_available() else "cpu")
         return cls(model.to(device, memory_format=torch.channels_last), extractor)
@@ -96,18 +94,3 @@ class TorchEngine:
                     setattr(parent, second, nn.Identity())
         dtype = torch.bfloat16 if has_native_bf16(on_cpu=model.device.type == "cpu") else torch.float32
         return model.to(dtype, memory_format=torch.channels_last)
-
-
-def _load_extractor(name: str, **hub_options: Any) -> SpectrogramFeatureExtractor:
-    try:
-        settings, _ = FeatureExtractionMixin.get_feature_extractor_dict(name, **hub_options)
-    except OSError:
-        settings = {}
-    kind = settings.pop("feature_extractor_type", None)
-    if kind == "ASTFeatureExtractor":
-        return KaldiFeatureExtractor.from_stock(ASTFeatureExtractor(**settings))
-    known = {own.__name__: own for own in (SpectrogramFeatureExtractor, SummaryFeatureExtractor)}
-    if kind not in known:
-        raise SpectroError(f"{name} has no audio preprocessor_config.json. Give the output of `spectro-hf train`.")
-    settings.pop("auto_map", None)
-    return known[kind](**settings)

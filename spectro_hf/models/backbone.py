@@ -14,7 +14,8 @@ from ..data.clips import Clips
 from ..errors import SpectroError
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.settings import ClipSurvey, FeatureOptions, choose_extractor, tutorial_extractor
-from .loading import load_model
+from ..options import values_of
+from .loading import load_extractor, load_model
 from .recipe import CONVOLUTIONAL, Recipe
 
 
@@ -34,9 +35,19 @@ class Backbone:
 
     def choose_extractor(self, surveys: list[ClipSurvey], options: FeatureOptions) -> SpectrogramFeatureExtractor:
         channels = getattr(self.config, "num_channels", 3)
+        if getattr(options, "freeze_backbone", False) and hasattr(self.config, "spectro_hf"):
+            return self._own_extractor(options)
         if getattr(options, "recipe", None) == "tutorial":
             return tutorial_extractor(surveys, options, num_channels=channels)
         return choose_extractor(surveys, options, patch_size=self.patch_size, num_channels=channels)
+
+    def _own_extractor(self, options: FeatureOptions) -> SpectrogramFeatureExtractor:
+        """A frozen backbone cannot adapt, so it must see the features that it was trained on."""
+        if given := [name for name, value in values_of(options, FeatureOptions).items() if value]:
+            raise SpectroError(f"--freeze_backbone keeps the features of {self.name}. Leave out --{given[0]}.")
+        extractor = load_extractor(self.name)
+        extractor.keeps_statistics = True
+        return extractor
 
     def build(
         self, extractor: SpectrogramFeatureExtractor, training: Clips, *, on_cpu: bool, zero_head: bool = True

@@ -1,4 +1,4 @@
-"""Loading `transformers` models, with one clear error for each way that it fails."""
+"""Loading `transformers` models and our extractors, with one clear error for each way that it fails."""
 
 import os
 from collections.abc import Iterator
@@ -10,15 +10,20 @@ import torch
 import transformers
 from safetensors import SafetensorError
 from transformers import (
+    ASTFeatureExtractor,
     AutoConfig,
     AutoModelForAudioClassification,
     AutoModelForImageClassification,
+    FeatureExtractionMixin,
     PretrainedConfig,
     PreTrainedModel,
 )
 
 from ..console import without_bars
 from ..errors import SpectroError, listing
+from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
+from ..features.kaldi import KaldiFeatureExtractor
+from ..features.summary import SummaryFeatureExtractor
 from .modeling_small_net import SmallNetConfig, SmallNetForAudioClassification
 
 AST_TYPE = "audio-spectrogram-transformer"
@@ -72,3 +77,18 @@ def load_model(name: str, config: PretrainedConfig, *, new_head: bool = False, *
     if missing := [key for key in report["missing_keys"] if not set(key.split(".")[:2]) & set(head)]:
         raise SpectroError(f"{name} lacks the weights {listing(sorted(missing), 3)}. Download or save it again.")
     return model
+
+
+def load_extractor(name: str, **hub_options: Any) -> SpectrogramFeatureExtractor:
+    try:
+        settings, _ = FeatureExtractionMixin.get_feature_extractor_dict(name, **hub_options)
+    except OSError:
+        settings = {}
+    kind = settings.pop("feature_extractor_type", None)
+    if kind == "ASTFeatureExtractor":
+        return KaldiFeatureExtractor.from_stock(ASTFeatureExtractor(**settings))
+    known = {own.__name__: own for own in (SpectrogramFeatureExtractor, SummaryFeatureExtractor)}
+    if kind not in known:
+        raise SpectroError(f"{name} has no audio preprocessor_config.json. Give the output of `spectro-hf train`.")
+    settings.pop("auto_map", None)
+    return known[kind](**settings)

@@ -74,7 +74,9 @@ FROM_SCRATCH = Recipe(
 AS_PUBLISHED = replace(FROM_SCRATCH, weight_decay=1e-3, plain_adam=True)
 UNAUGMENTED = Recipe(learning_rate=0, epochs_at_1000_clips=0, time_shift=0.0, gain_db=0.0, noise_share=0.0)
 # A step on stored embeddings costs almost nothing, so the head can be fitted until it settles.
-HEAD_ONLY = replace(UNAUGMENTED, learning_rate=3e-3, epochs_at_1000_clips=40, fewest_steps=300, batch_size=128)
+HEAD_ONLY = replace(
+    UNAUGMENTED, learning_rate=3e-3, epochs_at_1000_clips=40, fewest_steps=300, batch_size=128, frozen_share=1.0
+)
 TUTORIAL = replace(
     UNAUGMENTED,
     learning_rate=1e-4,

@@ -34,6 +34,8 @@ def open_model(name: str, options: Any) -> Backbone | Shallow:
     """Reads only the model's config, so a wrong name is found before any audio is. `options` are the run's."""
     if name.lower() in classic_models():
         _refuse_tutorial(name, options)
+        if options.freeze_backbone:
+            raise SpectroError(f"{name} has no pretrained backbone to freeze. Leave out --freeze_backbone.")
         return classic_models()[name.lower()](name.lower(), options)
     if "/" not in name and not os.path.exists(name):
         raise SpectroError(

@@ -43,11 +43,14 @@ _RANGES = {
 
 @dataclass
 class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions, ClassicOptions, TrainingArguments):
-    """`TrainingArguments` with the data, split, feature and augmentation options. Unset ones follow the model."""
+    """`TrainingArguments` with the data, split, feature and augmentation options. Unset ones follow the model.
+
+    It takes `output_dir`, then each flag of `spectro-hf train` as a keyword.
+    """
 
     dataset: str | None = option(None, "A folder, label table, Parquet, saved dataset, Hub id, or 'synthetic'.")
     recipe: RecipeName = option(
-        "balanced", "How much time to trade for accuracy; tutorial is the slow baseline of the benchmarks."
+        "balanced", "Sets the default model and how long it trains; tutorial is the slow baseline of the benchmarks."
     )
     model: str = option(
         None,
@@ -83,6 +86,8 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
     per_device_eval_batch_size: int = option(32, "Clips in an evaluation batch on each device.")
 
     def __post_init__(self) -> None:
+        if self.model in PRESETS and not os.path.exists(self.model):
+            raise SpectroError(f"There is no model {self.model}. Did you mean --recipe {self.model}?")
         if self.recipe not in PRESETS:
             raise SpectroError(f"--recipe must be one of {listing(PRESETS)}, got {self.recipe}.")
         preset = PRESETS[self.recipe]
@@ -97,6 +102,7 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
                 raise SpectroError(f"--{name} must be {allowed}, got {value}.")
         if self.freeze_backbone:
             self._refuse_augmentation()
+            self.ddp_find_unused_parameters = False  # Only the head learns, and every step uses it.
         if torch.accelerator.current_accelerator(check_available=True) is None:
             self.use_cpu = True
         if self.bf16 is None:
@@ -111,11 +117,12 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
             raise SpectroError(str(error)) from error
 
     def _refuse_augmentation(self) -> None:
-        for name in (*values_of(self, AugmentationOptions), "patch_keep"):
-            if getattr(self, name) not in (None, getattr(HEAD_ONLY, name)):
-                raise SpectroError(
-                    f"--freeze_backbone embeds each clip once, so --{name} could not act. Leave one of them out."
-                )
+        names = (*values_of(self, AugmentationOptions), "patch_keep", "frozen_share")
+        if given := [f"--{name}" for name in names if getattr(self, name) not in (None, getattr(HEAD_ONLY, name))]:
+            raise SpectroError(
+                f"--freeze_backbone embeds each clip once, so {listing(given, 12)} could not act. "
+                "Leave one or the other out of the flags and of any --config file."
+            )
 
     @property
     def needs_validation(self) -> bool:

@@ -48,7 +48,9 @@ def compare(
     surveys = survey(next(iter(splits.values())).train if len(splits) == 1 else clips)
 
     def run(name: str) -> dict[str, Results]:
-        settings = args.changed(model=name)
+        settings = args.changed(
+            model=name, freeze_backbone=args.freeze_backbone and name.lower() not in classic_models()
+        )
         model = open_model(name, settings)
 
         def with_features() -> tuple:

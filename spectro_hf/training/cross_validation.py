@@ -98,7 +98,9 @@ def claim_folder(
     is_own = earlier == identities
     if not is_own and not args.overwrite_output_dir:
         changed = differences(*(next(iter(folds.values())) for folds in (earlier, identities))) if earlier else []
-        refuse_overwrite(folder, names, f"They come from other {listing(changed)}. " * bool(changed) + OVERWRITE_ADVICE)
+        refuse_overwrite(
+            folder, names, f"Their run differs in: {listing(changed)}. " * bool(changed) + OVERWRITE_ADVICE
+        )
     args.distributed_state.wait_for_everyone()
     if args.should_save:
         claim.parent.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,10 @@ from ..data.sources import Source, source_name
 from ..data.splits import Split, make_split
 from ..data.synthetic import SYNTHETIC
 from ..errors import SpectroError, listing
+from ..evaluation.saved_model import seen_in_training
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.settings import describe
+from ..files import read_json
 from ..models.backbone import Backbone
 from ..models.shallow import Shallow
 from .arguments import SpectroTrainingArguments
@@ -59,6 +62,19 @@ def split_for(clips: Clips, args: SpectroTrainingArguments) -> Split:
     return split
 
 
+def unheard_by(model: str, split: Split, *, is_shared: bool) -> Split:
+    """Without the test clips that the starting model was trained on. A split that others share cannot lose any."""
+    if (seen := seen_in_training(split.test, model)) is None or not seen.any():
+        return split
+    if is_shared or seen.all():
+        raise SpectroError(
+            f"{model} was trained on {seen.sum()} of the {len(seen)} test clips or on their sources, which would "
+            "flatter the score. Start from its backbone, test on new clips, or `train` with --test_size 0."
+        )
+    description = f"{split.description}, less {seen.sum()} test clips that the starting model had heard"
+    return replace(split, test=split.test.select(np.flatnonzero(~seen)), description=description)
+
+
 def fitted_to(extractor: SpectrogramFeatureExtractor, split: Split) -> SpectrogramFeatureExtractor:
     """A copy with the statistics of the training part, after saying what the split holds."""
     _check_classes(split.train)
@@ -84,7 +100,7 @@ def run_facts(args: SpectroTrainingArguments, backbone: Backbone | Shallow, spli
         "dataset": source_name(args.dataset),
         "synthetic": args.dataset == SYNTHETIC,
         "model": backbone.hub_id or Path(backbone.name).name,
-        "base_model": backbone.hub_id,
+        "base_model": backbone.hub_id or _base_of(Path(backbone.name)),
     }
 
 
@@ -95,6 +111,11 @@ def as_one_source(dataset: Source | None, held_out: Source | None) -> Source | N
     if isinstance(dataset, str | Mapping) or isinstance(held_out, str | Mapping):
         raise SpectroError("With eval_dataset, both it and train_dataset must be a `Dataset`.")
     return {"train": dataset, "test": held_out}
+
+
+def _base_of(folder: Path) -> str | None:
+    """The backbone behind one of our own models, whose licence still binds."""
+    return read_json(folder / "metrics.json").get("base_model") if (folder / "metrics.json").is_file() else None
 
 
 def _check_classes(clips: Clips) -> None:

@@ -51,7 +51,7 @@ from .batches import ClipBatches, EpochSampler, already_collated, training_batch
 from .depthwise import quick_depthwise
 from .head_only import EmbeddedBatches, skipping_backbone
 from .outputs import check_output_dir, write_run
-from .preparation import as_one_source, fitted_to, prepare_split, run_facts
+from .preparation import as_one_source, fitted_to, prepare_split, run_facts, unheard_by
 from .resuming import MODEL_COPY_PREFIX, ResumePoints, remove_checkpoints, run_identity, starting_point
 from .runtime import TrainingProgress, reclaim_cores
 from .tuning import prepare_for_tuning, recipe_optimizer, speed_up_head
@@ -107,6 +107,7 @@ class SpectroTrainer(Trainer):
                 as_one_source(source, eval_dataset), args, self.backbone, processing_class
             )
         assert extractor is not None
+        self.split = unheard_by(args.model, self.split, is_shared=isinstance(source, Split))
         extractor = fitted_to(extractor, self.split)
         self.multi_label = self.split.train.multi_label
         self.thresholds = np.full(len(self.split.train.labels), 0.5) if self.multi_label else None
