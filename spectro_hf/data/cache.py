@@ -2,7 +2,9 @@
 
 import inspect
 import os
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -42,7 +44,13 @@ def cached_spectrograms(dataset: Dataset, extractor: SpectrogramFeatureExtractor
     paths = {rows: folder / f"{stable_hash(recipe, keys[rows.start : rows.stop])}.arrow" for rows in _shards(keys)}
     done: dict[range, Dataset] = {}
 
-    with reusing_memory(), without_bars(datasets), all_cores() as parallel, progress("Features", len(audio)) as bar:
+    with (
+        reusing_memory(),
+        without_bars(datasets),
+        progress("Features", len(audio)) as bar,
+        ThreadPoolExecutor(2) as shards,  # With two in hand, the cores decode one while the other is written.
+        all_cores() as parallel,  # Closed first, so that Ctrl-C does not wait for the shards.
+    ):
 
         def compute(batch: pa.Table) -> pa.Table:
             facts, spectrograms = zip(*parallel(lambda row: examine(row, extractor.spectrogram), batch.to_pylist()))
@@ -62,14 +70,13 @@ def cached_spectrograms(dataset: Dataset, extractor: SpectrogramFeatureExtractor
             arrow.map(compute, batched=True, batch_size=128, remove_columns=audio.column_names, **where)
             return Dataset.from_file(str(path))
 
+        def take(rows: range, timeout: int) -> None:
+            with suppress(Timeout), FileLock(paths[rows].with_suffix(".lock"), timeout=timeout):
+                done[rows] = load_or_compute(rows, paths[rows])
+
         # Processes that share a cache split the work: first each takes the shards that no other holds, then waits.
         for timeout in (0, -1):
-            for rows in [rows for rows in paths if rows not in done]:
-                try:
-                    with FileLock(paths[rows].with_suffix(".lock"), timeout=timeout):
-                        done[rows] = load_or_compute(rows, paths[rows])
-                except Timeout:
-                    continue
+            list(shards.map(partial(take, timeout=timeout), [rows for rows in paths if rows not in done]))
     return concatenate_datasets([done[rows] for rows in paths])
 
 

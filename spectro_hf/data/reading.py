@@ -65,11 +65,12 @@ def all_cores() -> Iterator[Callable[[Callable[[Any], Result], Sequence[Any]], l
     workers = max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1)
     torch = sys.modules.get("torch")
     torch_threads = torch.get_num_threads() if torch else 0
+    # One clip a thread beats all threads on each clip.
+    pool = ThreadPoolExecutor(workers, initializer=lambda: torch and torch.set_num_threads(1))
     try:
-        # One clip a thread beats all threads on each clip.
-        with ThreadPoolExecutor(workers, initializer=lambda: torch and torch.set_num_threads(1)) as pool:
-            yield lambda function, items: list(pool.map(function, items))
+        yield lambda function, items: list(pool.map(function, items))
     finally:
+        pool.shutdown(cancel_futures=True)
         if torch:
             torch.set_num_threads(torch_threads)
 
