@@ -30,7 +30,8 @@ SHARED = {
 INTRODUCTION = """# Reference
 
 `make reference` writes this page from the code. The shared flags have the same names in Python and in `--config` files.
-`train`, `cv` and `compare` also take `--output_dir` and every other flag of `transformers.TrainingArguments`.
+`train`, `cv` and `compare` also take every flag of `transformers.TrainingArguments`, such as `--output_dir`,
+`--max_steps` and `--seed`; `compare` has `--models` in place of `--model`.
 [Training](training.md#recipes) gives the defaults that depend on the recipe and the model."""
 
 

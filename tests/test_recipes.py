@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 from torch import nn
-from transformers import ViTConfig
+from transformers import AutoModelForImageClassification, ViTConfig
 
 from benchmarks import gpu, tutorial
 from spectro_hf import SoundClassifier, SpectroError, SpectroTrainer, SpectroTrainingArguments, export_onnx
@@ -83,6 +83,19 @@ def test_your_own_frozen_model_keeps_its_features_and_is_not_tested_on_what_it_h
     tested = pd.read_csv(out / "predictions.csv")["file"]
     assert len(tested) and not tested.isin(heard).any()
     assert "was trained on" in cli("cv", *flags, "--folds", 2, "--output_dir", tmp_path / "cv", code=2).err
+
+
+def test_what_a_model_heard_is_known_two_models_on_and_once_loaded(trained, tones, tmp_path):
+    loaded = AutoModelForImageClassification.from_pretrained(trained("resnet"))
+    args = SpectroTrainingArguments(str(tmp_path / "second"), freeze_backbone=True, max_steps=2)
+    second = SpectroTrainer(loaded, args, dataset=write_classes(tmp_path / "other", first=50))
+    second.train()
+    second.save_model()
+    third = SpectroTrainer(tmp_path / "second", arguments(tmp_path / "third", test_size=0.5), dataset=tones)
+    heard = pd.read_csv(trained("resnet") / "split.csv").query("split == 'train'")["file"]
+    assert len(third.split.test) and not third.split.test.table["file"].isin(heard).any()
+    with pytest.raises(SpectroError, match="Give recipe to SpectroTrainingArguments"):
+        SpectroTrainer(loaded, dataset=tones, recipe="fast")
 
 
 def test_int8_shrinks_a_convnext_whose_weights_are_mostly_matrices(trained, tmp_path):

@@ -82,12 +82,18 @@ def _test_part(clips: Clips, options: EvaluationOptions) -> tuple[Clips, str]:
     return clips.select(np.flatnonzero(mask)), description
 
 
-def seen_in_training(clips: Clips, model: str | os.PathLike) -> np.ndarray | None:
-    """A mask of the clips whose audio or group `model` trained on; None if it came without its list."""
+def heard_by(model: str | os.PathLike) -> pd.DataFrame | None:
+    """The clips that shaped `model` or a model that it started from; None if it came without its list."""
     if not (split_file := Path(model) / SPLIT_FILE).is_file():
         return None
     split = pd.read_csv(split_file, dtype=str)
-    trained = split[split["split"] != "test"]
+    return split[split["split"] != "test"]
+
+
+def seen_in_training(clips: Clips, model: str | os.PathLike) -> np.ndarray | None:
+    """A mask of the clips whose audio or group is among those `heard_by` the model."""
+    if (trained := heard_by(model)) is None:
+        return None
     shared = [
         clips.table[name].isin(trained[name].dropna())
         for name in ("digest", "group")

@@ -114,7 +114,8 @@ def _limits(split: Split, results: Results, extractor: SpectrogramFeatureExtract
     for heading, chosen in groups.items():
         if names := [markdown_text(label) for label, is_chosen in zip(split.train.labels, chosen) if is_chosen]:
             limits.append(f"{heading}: {', '.join(names)}.")
-    limits.append(f"It hears nothing below {extractor.f_min:.0f} Hz or above {extractor.f_max:.0f} Hz.")
+    below = f"below {extractor.f_min:.0f} Hz or " if extractor.f_min else ""
+    limits.append(f"It hears nothing {below}above {extractor.f_max:.0f} Hz.")
     if not split.train.multi_label:
         limits.append("It always names one of its classes, even for silence or a sound that it never learnt.")
     return [

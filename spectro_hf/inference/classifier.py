@@ -28,7 +28,7 @@ class SoundClassifier:
     """A checkpoint or an ONNX export, with the features that it was trained on.
 
     Wherever a method takes `audio`, that is a path, a file's bytes, a dict with "array" and "sampling_rate", or an
-    array or tensor with `sampling_rate`.
+    array or tensor with `sampling_rate`. It has `labels`, `multi_label` and, if that is true, `thresholds`.
     """
 
     def __init__(self, engine: Engine) -> None:
@@ -107,7 +107,10 @@ class SoundClassifier:
         return find_similar(self.torch_engine, self.embed(audio, sampling_rate), index, top_k)
 
     def explain(self, audio: Any, sampling_rate: int | None = None, *, label: str | None = None) -> "Explanation":
-        """How much each time and frequency spoke for `label`; by default, for the predicted class."""
+        """How much each time and frequency spoke for `label`; by default, for the predicted class.
+
+        The result has `label`, `score`, `decibels` and `relevance` (bands, frames), `frequencies` and `seconds`.
+        """
         engine = self.torch_engine
         from .saliency import explain_clip
 

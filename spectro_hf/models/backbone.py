@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PretrainedConfig, PreTrainedModel
 
+from ..console import say
 from ..data.clips import Clips
 from ..errors import SpectroError
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
@@ -47,6 +48,7 @@ class Backbone:
             raise SpectroError(f"--freeze_backbone keeps the features of {self.name}. Leave out --{given[0]}.")
         extractor = load_extractor(self.name)
         extractor.keeps_statistics = True
+        say(f"The frozen model keeps its own features, and hears nothing above {extractor.f_max:.0f} Hz.")
         return extractor
 
     def build(

@@ -45,7 +45,7 @@ _RANGES = {
 class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions, ClassicOptions, TrainingArguments):
     """`TrainingArguments` with the data, split, feature and augmentation options. Unset ones follow the model.
 
-    It takes `output_dir`, then each flag of `spectro-hf train` as a keyword.
+    It takes `output_dir`, then each flag of `spectro-hf train` but `--config` as a keyword.
     """
 
     dataset: str | None = option(None, "A folder, label table, Parquet, saved dataset, Hub id, or 'synthetic'.")
@@ -58,7 +58,7 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
     )
     architecture: Literal["ast"] | None = option(None, "Turn a ViT into a stock AST, which needs no remote code.")
     overwrite_output_dir: bool = option(False, "Replace a finished model in the output folder.")
-    freeze_backbone: bool = option(False, "Embed each clip once, and train only the head, with no augmentation.")
+    freeze_backbone: bool = option(False, "Embed each window once, and train only the head, with no augmentation.")
     frozen_share: float | None = option(None, "Share of the layers, from the input up, that are not trained.")
     head_lr_multiplier: float | None = option(None, "The new head's learning rate, as a multiple of the rest's.")
     patch_keep: float | None = option(None, "Share of its patches that a transformer sees in training.")

@@ -12,7 +12,7 @@ from ..data.fitting import quiet_level
 from ..data.splits import Split
 from ..data.synthetic import SYNTHETIC
 from ..evaluation.report import RESULT_FILES, write_results
-from ..evaluation.saved_model import SPLIT_FILE
+from ..evaluation.saved_model import SPLIT_FILE, heard_by
 from ..files import refuse_overwrite, staged, write_csv
 from ..hub.card import CARD_FILES, write_card
 from ..hub.checkpoint import MODEL_FILES, write_model
@@ -69,7 +69,7 @@ def write_run(folder: Path, trainer: "SpectroTrainer") -> None:
         write_card(stage, model_id=name, settings=settings, dataset_id=dataset_id, license=args.license, **shown)
         if args.widget_audio:
             add_widget(stage, SoundClassifier(engine), args.widget_audio)
-        write_csv(stage / SPLIT_FILE, _split_table(split))
+        write_csv(stage / SPLIT_FILE, _split_table(split, args.model))
         (stage / SETTINGS_FILE).write_text(_settings_yaml(args), encoding="utf-8")
 
 
@@ -77,8 +77,11 @@ def _is_local(name: str) -> bool:
     return os.path.exists(os.path.expanduser(name))
 
 
-def _split_table(split: Split) -> pd.DataFrame:
-    table = pd.concat([part.table.assign(split=name) for name, part in split.parts.items()])
+def _split_table(split: Split, starting_model: str) -> pd.DataFrame:
+    parts = [part.table.assign(split=name) for name, part in split.parts.items()]
+    if (earlier := heard_by(starting_model)) is not None:
+        parts.append(earlier.assign(split="earlier"))
+    table = pd.concat(parts)
     return table[[name for name in ("file", "start", "end", "group", "split", "digest") if name in table]]
 
 

@@ -1,12 +1,14 @@
 """From a source to clips with features, and from those to a split with its own statistics."""
 
 import copy
+import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from transformers import PreTrainedModel
 
 from ..console import say
 from ..data.clips import Clips
@@ -17,13 +19,24 @@ from ..data.sources import Source, source_name
 from ..data.splits import Split, make_split
 from ..data.synthetic import SYNTHETIC
 from ..errors import SpectroError, listing
-from ..evaluation.saved_model import seen_in_training
+from ..evaluation.saved_model import SPLIT_FILE, seen_in_training
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.settings import describe
 from ..files import read_json
 from ..models.backbone import Backbone
+from ..models.loading import quiet_transformers
 from ..models.shallow import Shallow
 from .arguments import SpectroTrainingArguments
+
+
+def saved_copy(model: PreTrainedModel, scratch: Path) -> str:
+    """A loaded model as a folder, with what its own folder says of its features, clips and backbone."""
+    with quiet_transformers():
+        model.save_pretrained(folder := scratch / type(model).__name__)
+    for name in ("preprocessor_config.json", "metrics.json", SPLIT_FILE):
+        if model.name_or_path and Path(model.name_or_path, name).is_file():
+            shutil.copyfile(Path(model.name_or_path, name), folder / name)
+    return str(folder)
 
 
 def open_training_clips(source: Source | None, args: SpectroTrainingArguments) -> Clips:
@@ -69,7 +82,7 @@ def unheard_by(model: str, split: Split, *, is_shared: bool) -> Split:
     if is_shared or seen.all():
         raise SpectroError(
             f"{model} was trained on {seen.sum()} of the {len(seen)} test clips or on their sources, which would "
-            "flatter the score. Start from its backbone, test on new clips, or `train` with --test_size 0."
+            "flatter the score. Give another --model or other clips, or test nothing: `train` with --test_size 0."
         )
     description = f"{split.description}, less {seen.sum()} test clips that the starting model had heard"
     return replace(split, test=split.test.select(np.flatnonzero(~seen)), description=description)

@@ -31,7 +31,7 @@ from ..data.opening import in_model_order, open_clips
 from ..data.sources import Source
 from ..data.splits import Split
 from ..data.streaming import ShardAudio
-from ..errors import SpectroError
+from ..errors import SpectroError, listing
 from ..evaluation.calibration import fit_temperature, fit_thresholds
 from ..evaluation.metrics import compute_metrics
 from ..evaluation.results import Results
@@ -51,7 +51,7 @@ from .batches import ClipBatches, EpochSampler, already_collated, training_batch
 from .depthwise import quick_depthwise
 from .head_only import EmbeddedBatches, skipping_backbone
 from .outputs import check_output_dir, write_run
-from .preparation import as_one_source, fitted_to, prepare_split, run_facts, unheard_by
+from .preparation import as_one_source, fitted_to, prepare_split, run_facts, saved_copy, unheard_by
 from .resuming import MODEL_COPY_PREFIX, ResumePoints, remove_checkpoints, run_identity, starting_point
 from .runtime import TrainingProgress, reclaim_cores
 from .tuning import prepare_for_tuning, recipe_optimizer, speed_up_head
@@ -92,8 +92,9 @@ class SpectroTrainer(Trainer):
             )
         if isinstance(model, PreTrainedModel):
             self._model_copy = tempfile.TemporaryDirectory(prefix=MODEL_COPY_PREFIX)
-            with quiet_transformers():
-                model.save_pretrained(model := os.path.join(self._model_copy.name, type(model).__name__))
+            model = saved_copy(model, Path(self._model_copy.name))
+        if misplaced := [name for name in trainer_options if name in vars(args)]:
+            raise SpectroError(f"Give {listing(misplaced)} to SpectroTrainingArguments, not to SpectroTrainer.")
         args, source = args.given(model, train_dataset if dataset is None else dataset)
         _check_before_training(args)
         reclaim_cores(args)
