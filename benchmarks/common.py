@@ -49,12 +49,13 @@ def run_command(*arguments: object) -> float:
 def train_on_fold_5(dataset: str, *flags: object, keep: Path | None = None) -> dict[str, Any]:
     """A whole `train` command with an empty cache: its metrics and settings, `seconds` and `clips_per_second`."""
     with scratch() as folder:
-        places = ("--dataset", DATA / dataset, "--output_dir", folder / "out", "--cache_dir", folder / "cache")
+        out = folder / (keep.name if keep else "out")  # The card takes its name.
+        places = ("--dataset", DATA / dataset, "--output_dir", out, "--cache_dir", folder / "cache")
         seconds = run_command("train", *places, "--test_fold", 5, *flags)
-        run = yaml.safe_load((folder / "out" / "training_config.yaml").read_text(encoding="utf-8"))
-        run |= read_json(folder / "out" / "metrics.json") | {"config": read_json(folder / "out" / "config.json")}
+        run = yaml.safe_load((out / "training_config.yaml").read_text(encoding="utf-8"))
+        run |= read_json(out / "metrics.json") | {"config": read_json(out / "config.json")}
         if keep:
-            shutil.copytree(folder / "out", keep, dirs_exist_ok=True)
+            shutil.copytree(out, keep, dirs_exist_ok=True)
     clips = run["n_train"] * run["num_train_epochs"]
     return run | {"seconds": seconds, "clips_seen": clips, "clips_per_second": clips / seconds}
 

@@ -86,7 +86,8 @@ def test_each_class_lights_up_its_own_tone(trained, name):
     samples = tone(0, 0.4)
     planted = {"low": 0.05, "high": 0.25}
     for label, start in planted.items():
-        samples[round(start * RATE) :][:800] += tone(PITCHES[label], 0.1)
+        # Faded, since a cut-off tone clicks, and a click has high frequencies of its own.
+        samples[round(start * RATE) :][:800] += tone(PITCHES[label], 0.1) * np.sqrt(np.hanning(800))
     classifier = SoundClassifier.from_pretrained(trained(name))
     for label, start in planted.items():
         found = classifier.explain(np.pad(samples, (RATE, 0)), RATE, label=label)
