@@ -39,6 +39,9 @@ def test_recipes_differ_in_effort_and_flags_win_over_them(backbones, tmp_path):
     assert SpectroTrainingArguments(recipe="best").model != SpectroTrainingArguments().model
     with pytest.raises(SpectroError, match="fast, balanced"):
         SpectroTrainingArguments(recipe="quick")
+    (late := SpectroTrainingArguments()).recipe = "best"
+    with pytest.raises(SpectroError, match="give it at once"):
+        SpectroTrainer(args=late, dataset=clips)
 
 
 @given(clips=st.integers(2, 10**7), gigabytes=st.sampled_from([0, 4, 24, 80]))
@@ -75,7 +78,7 @@ def test_a_saved_run_is_refused_beside_another_recipe(trained, cli, tmp_path):
 def test_your_own_frozen_model_keeps_its_features_and_is_not_tested_on_what_it_heard(trained, tones, cli, tmp_path):
     start = trained("resnet")
     flags = ("--model", start, "--freeze_backbone", "--dataset", tones, "--max_steps", 20, "--split_seed", 3)
-    assert "Leave out --n_mels" in cli("train", *flags, "--n_mels", 64, "--output_dir", tmp_path, code=2).err
+    assert "Leave out --f_min" in cli("train", *flags, "--f_min", 0, "--output_dir", tmp_path, code=2).err
     cli("train", *flags, "--test_size", 0.5, "--output_dir", out := tmp_path / "out")
     before, after = (read_json(folder / "preprocessor_config.json") for folder in (start, out))
     assert after == before | {"keeps_statistics": True}
@@ -177,6 +180,13 @@ def test_mixup_adds_the_power_of_the_clip_whose_label_it_adds(backbones, tones, 
     shares = amplitudes / amplitudes.sum(1, keepdim=True)
     assert (targets > 0).sum(1).tolist() == [1] * 16 + [2] * 16
     assert torch.allclose(targets, (4 * shares).clamp(max=1) if multi_label else shares, atol=1e-3)
+
+
+def test_a_share_of_less_than_one_clip_a_batch_still_mixes(backbones, tones, tmp_path):
+    trainer = SpectroTrainer(backbones["resnet"], arguments(tmp_path, mixup_share=0.05, use_cpu=True), dataset=tones)
+    batch = torch.zeros(4, 1, 32), torch.ones(4, dtype=int), torch.eye(4)
+    mixed = sum(int((trainer.augmenter(*batch)[1] > 0).sum()) - 4 for _ in range(300))
+    assert mixed / 1200 == pytest.approx(0.05, abs=0.02)
 
 
 def test_a_crop_that_missed_the_sound_is_drawn_again(backbones, tones, tmp_path):

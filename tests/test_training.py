@@ -22,6 +22,7 @@ FAMILIES = [
     "timm-efficientnet",
     "ast",
     "ast-from-vit",
+    "ensemble",
 ]
 
 

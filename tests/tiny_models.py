@@ -32,4 +32,5 @@ def save_all(folder):
     for name, model in models.items():
         model.save_pretrained(folder / name)
     hf.ASTFeatureExtractor(num_mel_bins=36, max_length=100).save_pretrained(folder / "ast")
-    return {name: folder / name for name in models}
+    ensemble = f"{folder / 'resnet'}+{folder / 'timm-efficientnet'}"
+    return {name: folder / name for name in models} | {"ensemble": ensemble}

@@ -99,8 +99,7 @@ def _container_soundfile_lacks(head: bytes) -> str | None:
 
 
 def _mono(block: np.ndarray, full_scale: int = 1) -> np.ndarray:
-    mono = mix_down(block)
-    mono /= np.float32(full_scale)
+    mono = mix_down(block, full_scale)
     if not np.isfinite(mono).all():
         raise AudioError("holds NaN or infinite samples")
     return mono

@@ -38,7 +38,7 @@ def to_mono(audio: Any) -> np.ndarray:
     return np.ascontiguousarray(samples, dtype=np.float32)
 
 
-def mix_down(block: np.ndarray) -> np.ndarray:
+def mix_down(block: np.ndarray, full_scale: int = 1) -> np.ndarray:
     """(samples, channels) as their float32 mean. Adding columns is several times faster than `mean(axis=1)`."""
     mono = block[:, 0].astype(np.float32)
     if block.shape[1] == 2 and _is_inverted(block):
@@ -46,7 +46,7 @@ def mix_down(block: np.ndarray) -> np.ndarray:
     else:
         for channel in block.T[1:]:
             mono += channel
-    mono /= np.float32(block.shape[1])
+    mono /= np.float32(block.shape[1] * full_scale)
     return mono
 
 

@@ -12,7 +12,7 @@ from .prediction import model_parser
 
 def push(argv: Sequence[str]) -> None:
     parser = Parser("push", "FOLDER REPO_ID")
-    parser.add_argument("folder", metavar="model", help="A trained model's folder.")
+    parser.add_argument("folder", help="A trained model's folder.")
     parser.add_argument("repo_id", help="Where it goes, such as you/my-model.")
     parser.add_argument("--public", dest="private", action="store_false", help="Make a new repo public.")
     parser.add_argument("--widget_audio", nargs="+", default=(), help="Clips to publish as the card's examples.")

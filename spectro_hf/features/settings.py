@@ -1,6 +1,7 @@
 """Choosing the rate, window and frequency range from what the training clips hold."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -45,6 +46,12 @@ class FeatureOptions:
         for name, (lowest, highest) in {**limits, "num_frames": (16, 16_384), "f_max": (10, 5e5)}.items():
             if (value := getattr(self, name)) is not None and not lowest <= value <= highest:
                 raise SpectroError(f"--{name} must be from {lowest:g} to {highest:g}, got {value}.")
+
+    def refuse_features(self, fixed_by: str, *, but: Collection[str] = ()) -> None:
+        """Raise if a feature setting is given that `fixed_by` decides."""
+        for name, value in values_of(self, FeatureOptions).items():
+            if name not in but and value is not None and value is not False:
+                raise SpectroError(f"{fixed_by} fixes --{name}. Leave out --{name}.")
 
 
 @dataclass(frozen=True)
@@ -118,9 +125,8 @@ def choose_kaldi_extractor(
     surveys: list[ClipSurvey], options: FeatureOptions, *, patch_size: int, stride: int, stock: Any = None
 ) -> KaldiFeatureExtractor:
     """An AST extractor as long as the clips. With `stock`, a pretrained AST's, only the length changes."""
-    fixed = ["f_min", "f_max", "channels", "representation"] + (["sampling_rate", "n_mels"] if stock else [])
-    if given := [name for name in fixed if getattr(options, name) is not None]:
-        raise SpectroError(f"--{given[0]} cannot be set for this AST, whose stock extractor fixes it. Leave it out.")
+    free = ("window_seconds", "num_frames", "keep_silence", *(() if stock else ("sampling_rate", "n_mels")))
+    options.refuse_features("This AST's stock extractor", but=free)
     frames = options.num_frames or _choose_seconds(surveys, options) * 100 - 2
     num_frames = patch_size + stride * max(math.ceil((frames - patch_size) / stride), 1)
     if stock:
@@ -133,9 +139,7 @@ def choose_kaldi_extractor(
 
 def tutorial_extractor(surveys: list[ClipSurvey], options: FeatureOptions, **fixed: Any) -> SpectrogramFeatureExtractor:
     """What tutorials feed a ViT: torchaudio's mel power x, as (x - 0.5) / 0.5, resized to 224 x 224."""
-    settings = values_of(options, FeatureOptions)
-    if given := [name for name, value in settings.items() if value and name != "window_seconds"]:
-        raise SpectroError(f"--recipe tutorial fixes --{given[0]}. Leave one of them out.")
+    options.refuse_features("--recipe tutorial", but=("window_seconds", "keep_silence"))
     rate, n_fft, hop, bands, floor_db = 22_050, 1024, 512, 64, -100.0
     # Our window and filters sum to one, and our "mel" is in units of the level 80 dB above the floor.
     gains = melscale_fbanks(n_fft // 2 + 1, 0, rate / 2, bands, rate).sum(0) * (n_fft / 2) ** 2

@@ -15,8 +15,9 @@ from ..evaluation.report import cautions
 from ..evaluation.results import Results
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.settings import describe
+from ..models.ensemble import JOINER
 from ..models.loading import AST_TYPE
-from .checkpoint import needs_library, requirements
+from .checkpoint import is_ensemble, needs_library, requirements
 
 CARD_FILES = ("README.md", "confusion_matrix.png")
 # Inside the package once installed, and beside it in a checkout.
@@ -51,10 +52,12 @@ def write_card(
         )
         for key in scored
     ]
+    bases = metrics["base_model"].split(JOINER) if metrics.get("base_model") else []
     data = ModelCardData(
         library_name="transformers",
         pipeline_tag="audio-classification",
-        base_model=metrics.get("base_model"),
+        base_model=bases if len(bases) > 1 else metrics.get("base_model"),
+        base_model_relation="finetune" if len(bases) > 1 else None,  # The Hub would take several for a merge.
         datasets=dataset_id and [dataset_id],
         license=license,
         tags=["audio", "spectrogram", "spectro-hf"],
@@ -77,6 +80,8 @@ def write_card(
         pairs=results.confused_pairs(5),
         architecture=type(model).__name__,
         is_stock=model.config.model_type == AST_TYPE,
+        bases=bases,
+        is_ensemble=is_ensemble(model),
         needs_library=needs_library(model),
         requirements=requirements(model, extractor),
         extractor=extractor,

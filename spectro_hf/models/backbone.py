@@ -4,19 +4,18 @@ import copy
 import math
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import PretrainedConfig, PreTrainedModel
 
-from ..console import say
 from ..data.clips import Clips
 from ..errors import SpectroError
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
-from ..features.settings import ClipSurvey, FeatureOptions, choose_extractor, tutorial_extractor
-from ..options import values_of
-from .loading import load_extractor, load_model
+from ..features.settings import ClipSurvey, FeatureOptions, choose_extractor
+from .loading import load_model
 from .recipe import CONVOLUTIONAL, Recipe
 
 
@@ -34,22 +33,16 @@ class Backbone:
         """The base model to credit; a local folder has no public name."""
         return None if os.path.exists(self.name) else self.name
 
-    def choose_extractor(self, surveys: list[ClipSurvey], options: FeatureOptions) -> SpectrogramFeatureExtractor:
-        channels = getattr(self.config, "num_channels", 3)
-        if getattr(options, "freeze_backbone", False) and hasattr(self.config, "spectro_hf"):
-            return self._own_extractor(options)
-        if getattr(options, "recipe", None) == "tutorial":
-            return tutorial_extractor(surveys, options, num_channels=channels)
-        return choose_extractor(surveys, options, patch_size=self.patch_size, num_channels=channels)
+    @property
+    def public_name(self) -> str:
+        return self.hub_id or Path(self.name).name
 
-    def _own_extractor(self, options: FeatureOptions) -> SpectrogramFeatureExtractor:
-        """A frozen backbone cannot adapt, so it must see the features that it was trained on."""
-        if given := [name for name, value in values_of(options, FeatureOptions).items() if value]:
-            raise SpectroError(f"--freeze_backbone keeps the features of {self.name}. Leave out --{given[0]}.")
-        extractor = load_extractor(self.name)
-        extractor.keeps_statistics = True
-        say(f"The frozen model keeps its own features, and hears nothing above {extractor.f_max:.0f} Hz.")
-        return extractor
+    @property
+    def num_channels(self) -> int:
+        return getattr(self.config, "num_channels", 3)
+
+    def choose_extractor(self, surveys: list[ClipSurvey], options: FeatureOptions) -> SpectrogramFeatureExtractor:
+        return choose_extractor(surveys, options, patch_size=self.patch_size, num_channels=self.num_channels)
 
     def build(
         self, extractor: SpectrogramFeatureExtractor, training: Clips, *, on_cpu: bool, zero_head: bool = True
@@ -84,6 +77,10 @@ class Backbone:
         for layer in layers[: math.ceil(share * len(layers))]:
             for part in layer:
                 part.requires_grad_(False)
+
+    def rate_multipliers(self, model: PreTrainedModel) -> dict[nn.Module, float]:
+        """The parts that learn at a multiple of the learning rate."""
+        return {}
 
     def tokens(self, model: PreTrainedModel) -> tuple[nn.Module, int] | None:
         """For transformers, the module that gives the token sequence, and how many tokens precede the patches."""

@@ -24,12 +24,14 @@ from ..errors import SpectroError, listing
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.kaldi import KaldiFeatureExtractor
 from ..features.summary import SummaryFeatureExtractor
+from .modeling_ensemble import EnsembleConfig, EnsembleForImageClassification
 from .modeling_small_net import SmallNetConfig, SmallNetForAudioClassification
 
 AST_TYPE = "audio-spectrogram-transformer"
 _LOADERS: dict[str, Any] = {
     AST_TYPE: AutoModelForAudioClassification,
     SmallNetConfig.model_type: SmallNetForAudioClassification,
+    EnsembleConfig.model_type: EnsembleForImageClassification,
 }
 
 
@@ -50,8 +52,9 @@ def load_config(name: str, **hub_options: Any) -> PretrainedConfig:
         raise SpectroError(f"{name} is not a model: it has no config.json. Give a model's folder or its Hub id.")
     try:
         settings, _ = PretrainedConfig.get_config_dict(name, **hub_options)
-        if settings.get("model_type") == SmallNetConfig.model_type:
-            return SmallNetConfig.from_dict(settings)
+        for own in (SmallNetConfig, EnsembleConfig):
+            if settings.get("model_type") == own.model_type:
+                return own.from_dict(settings)
         return AutoConfig.from_pretrained(name, trust_remote_code=False, **hub_options)
     except (OSError, ValueError) as error:
         reason = str(error).strip().partition("\n")[0]
@@ -60,9 +63,11 @@ def load_config(name: str, **hub_options: Any) -> PretrainedConfig:
         ) from error
 
 
-def load_model(name: str, config: PretrainedConfig, *, new_head: bool = False, **options: Any) -> PreTrainedModel:
+def load_model(
+    name: str, config: PretrainedConfig, *, new_head: bool = False, auto: Any = None, **options: Any
+) -> PreTrainedModel:
     """The classifier in float32, with no remote code. Unless `new_head`, every weight must be in the checkpoint."""
-    auto = _LOADERS.get(config.model_type, AutoModelForImageClassification)
+    auto = auto or _LOADERS.get(config.model_type, AutoModelForImageClassification)
     settings = {"dtype": torch.float32, "trust_remote_code": False, "ignore_mismatched_sizes": new_head}
     try:
         with quiet_transformers():

@@ -58,10 +58,12 @@ CONVOLUTIONAL = Recipe(
     time_stretch=0.2,
     equaliser_db=6.0,
 )
-EFFICIENTNET = replace(CONVOLUTIONAL, learning_rate=2e-3, head_lr_multiplier=3, frozen_share=0.15)
+EFFICIENTNET = replace(CONVOLUTIONAL, learning_rate=1e-3, frozen_share=0.15)
 CONVNEXT = replace(
     CONVOLUTIONAL, learning_rate=4e-4, epochs_at_1000_clips=8, head_lr_multiplier=10, frozen_share=0.2, crop_share=0.5
 )
+# Each member keeps its own learning rate. The shared head's weights count once for each member, so need less.
+ENSEMBLE = replace(CONVOLUTIONAL, epochs_at_1000_clips=6, head_lr_multiplier=3, frozen_share=0.15, crop_share=0.5)
 # Spectrogram patches are redundant, so most can be dropped. With SpecAugment on top, short runs underfit.
 TRANSFORMER = Recipe(
     learning_rate=3e-4, epochs_at_1000_clips=6, head_lr_multiplier=10, patch_keep=0.4, frozen_share=0.34

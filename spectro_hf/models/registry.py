@@ -4,13 +4,16 @@ import os
 from typing import Any
 
 import torch
+from transformers import PretrainedConfig
 
 from ..errors import SpectroError, did_you_mean, listing
 from .ast import ASTFromViT, PretrainedAST
 from .backbone import Backbone
 from .classic import classic_models
 from .convolutional import ResNet, TimmConvNext, TimmEfficientNet, TimmResNet
+from .ensemble import JOINER, NewEnsemble, SavedEnsemble
 from .loading import AST_TYPE, load_config
+from .modeling_ensemble import EnsembleConfig
 from .modeling_small_net import SmallNetConfig
 from .shallow import Shallow
 from .vision_transformers import TimmTransformer, Transformer, ViT
@@ -28,6 +31,7 @@ _BY_TIMM_CLASS: dict[str, type[Backbone]] = {
     "EfficientNet": TimmEfficientNet,
     "ConvNeXt": TimmConvNext,
 }
+_CONVOLUTIONAL = (ResNet, *_BY_TIMM_CLASS.values())
 
 
 def open_model(name: str, options: Any) -> Backbone | Shallow:
@@ -37,6 +41,8 @@ def open_model(name: str, options: Any) -> Backbone | Shallow:
         if options.freeze_backbone:
             raise SpectroError(f"{name} has no pretrained backbone to freeze. Leave out --freeze_backbone.")
         return classic_models()[name.lower()](name.lower(), options)
+    if JOINER in name and not os.path.exists(name):
+        return NewEnsemble(name, [_member(part.strip(), options) for part in name.split(JOINER)])
     if "/" not in name and not os.path.exists(name):
         raise SpectroError(
             f"The model {name} is not a folder, a Hub id such as microsoft/resnet-18, or one of "
@@ -54,6 +60,24 @@ def open_model(name: str, options: Any) -> Backbone | Shallow:
                 "Try --model google/vit-base-patch16-224."
             )
         return ASTFromViT(name, config)
+    return _backbone(name, config)
+
+
+def _member(name: str, options: Any) -> Backbone:
+    member = open_model(os.path.expanduser(name), options) if name else None
+    if type(member) not in _CONVOLUTIONAL or not isinstance(member, Backbone):
+        raise SpectroError(
+            f"{name or 'An empty name'} cannot be joined with {JOINER} in --model. "
+            "Use ResNets, or timm's ResNets, EfficientNets and ConvNeXts."
+        )
+    if hasattr(member.config, "spectro_hf"):  # Its training clips could turn up in the test.
+        raise SpectroError(f"{name} is already trained on sound. Give it alone as --model, or join image models.")
+    return member
+
+
+def _backbone(name: str, config: PretrainedConfig) -> Backbone:
+    if isinstance(config, EnsembleConfig):
+        return SavedEnsemble(name, config, [_backbone(name, member) for member in config.member_configs()])
     if config.model_type == "timm_wrapper":
         import timm
 

@@ -42,7 +42,7 @@ class Shallow:
     pipeline: Pipeline
 
     def __init__(self, name: str, options: ClassicOptions) -> None:
-        self.name, self.options = name, options
+        self.name, self.public_name, self.options = name, name, options
 
     def estimator(self, split: Split, seed: int) -> Any:
         """An unfitted estimator whose `predict` gives (clips, classes) from 0 to 1."""

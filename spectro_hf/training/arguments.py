@@ -54,7 +54,8 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
     )
     model: str = option(
         None,
-        "A Hub id or folder of a ViT, ResNet, DINOv2, timm or AST model, or a classic name; by default the recipe's.",
+        "A Hub id or folder of a ViT, ResNet, DINOv2, timm or AST model, a classic name, or A+B for an ensemble; "
+        "by default the recipe's.",
     )
     architecture: Literal["ast"] | None = option(None, "Turn a ViT into a stock AST, which needs no remote code.")
     overwrite_output_dir: bool = option(False, "Replace a finished model in the output folder.")
@@ -90,7 +91,7 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
             raise SpectroError(f"There is no model {self.model}. Did you mean --recipe {self.model}?")
         if self.recipe not in PRESETS:
             raise SpectroError(f"--recipe must be one of {listing(PRESETS)}, got {self.recipe}.")
-        preset = PRESETS[self.recipe]
+        preset = self._preset = PRESETS[self.recipe]
         for name, value in {"model": preset.model, **preset.trainer_settings}.items():
             if getattr(self, name) is None:
                 setattr(self, name, value)
@@ -136,6 +137,8 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
 
     def given(self, model: str | os.PathLike | None, dataset: Any) -> tuple["SpectroTrainingArguments", Any]:
         """A copy that records a model and dataset passed beside the arguments, and the dataset to use."""
+        if PRESETS.get(self.recipe) != self._preset:
+            raise SpectroError(f"A recipe sets other defaults, so give it at once: {type(self).__name__}(recipe=...).")
         source = self.dataset if dataset is None else dataset
         name = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         return self.changed(

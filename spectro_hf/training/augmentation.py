@@ -73,10 +73,10 @@ class Augmenter:
             knots = self._uniform((clips, 1, EQUALISER_BANDS), -options.equaliser_db, options.equaliser_db)
             windows += interpolate(knots, windows.shape[2], mode="linear", align_corners=True)[..., None]
         # Batches are in random order, so the first or last clips are a random choice.
-        if mixed := int(clips * options.mixup_share):
+        if mixed := _rounded_at_random(clips * options.mixup_share):
             windows, targets = self._mixed(windows, targets, mixed)
         windows += self._uniform((clips, 1, 1, 1), -options.gain_db, options.gain_db)
-        if noisy := min(int(clips * options.noise_share + float(torch.rand(()))), clips):
+        if noisy := _rounded_at_random(clips * options.noise_share):
             windows[:noisy] = self._with_noise(windows[:noisy])
         if isinstance(self.extractor, KaldiFeatureExtractor):
             # The stock extractor pads, so the model must meet padding, but in amounts that say nothing of the class.
@@ -135,3 +135,8 @@ class Augmenter:
         keep = mask_along_axis_iid(keep, math.floor(rows * self.options.frequency_mask), 0.0, 2)
         keep = mask_along_axis_iid(keep, math.floor(columns * self.options.time_mask), 0.0, 3)
         return image * (keep if image.ndim == 4 else keep[:, 0].transpose(1, 2))
+
+
+def _rounded_at_random(count: float) -> int:
+    """So that a small share of a small batch is right on average."""
+    return int(count) + int(torch.rand(()) < count % 1)

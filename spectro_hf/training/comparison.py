@@ -19,7 +19,7 @@ from ..models.registry import open_model
 from .arguments import SpectroTrainingArguments
 from .cross_validation import claim_folder, run_folds
 from .folds import fold_splits, pooled, safe_name, summarise
-from .preparation import featurized, open_training_clips, split_for
+from .preparation import extractor_for, featurized, open_training_clips, split_for
 from .presets import PRESETS
 from .resuming import run_identity
 
@@ -36,6 +36,8 @@ def compare(
     args, source = args.given(PRESETS[args.recipe].model, dataset)
     if args.push_to_hub or args.world_size > 1:
         raise SpectroError("compare runs in one process and pushes nothing. Use `train` or `cv` for the winner.")
+    if args.recipe == "tutorial" and not models:
+        raise SpectroError("--recipe tutorial is for image backbones only. Name them with --models.")
     names, folder = list(dict.fromkeys(models or [*classic_models(), args.model])), Path(args.output_dir)
     clips = open_training_clips(source, args)
     _splits(clips, args)  # A wrong flag should not wait for the audio.
@@ -54,7 +56,7 @@ def compare(
         model = open_model(name, settings)
 
         def with_features() -> tuple:
-            extractor = model.choose_extractor(surveys, settings)
+            extractor = extractor_for(model, lambda: surveys, settings)
             return extractor, _splits(featurized(clips, extractor, settings), settings)[0]
 
         return run_folds(model, splits, with_features, settings, folder / safe_name(name))

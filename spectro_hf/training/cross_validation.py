@@ -24,7 +24,7 @@ from ..models.shallow import Shallow
 from .arguments import SpectroTrainingArguments
 from .contestants import train_and_test
 from .folds import fold_splits, pooled, safe_name, store, stored, summarise
-from .preparation import featurized, open_training_clips
+from .preparation import extractor_for, featurized, open_training_clips
 from .resuming import differences, run_identity
 
 CV_FILES = (*RESULT_FILES, "suspects.csv")
@@ -48,7 +48,7 @@ def cross_validate(
     method = open_model(args.model, args)
     clips = open_training_clips(source, args)
     fold_splits(clips, args)  # A wrong flag should not wait for the features.
-    extractor = method.choose_extractor(survey(clips), args)
+    extractor = extractor_for(method, lambda: survey(clips), args)
     splits, description = fold_splits(featurized(clips, extractor, args), args)
     identities = {fold: run_identity(args, split) for fold, split in splits.items()}
     claim_folder(folder, identities, [*CV_FILES, "config.json", *(f"fold-{safe_name(fold)}" for fold in splits)], args)

@@ -44,16 +44,16 @@ def _forward(layer: Any, image: Tensor) -> Tensor:
     dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else image.dtype
     with torch.autocast("cpu", enabled=False):
         if layer.stride != (1, 1):
-            return nn.Conv2d.forward(layer, image.to(layer.weight.dtype)).to(dtype)
+            return type(layer).forward(layer, image.to(layer.weight.dtype)).to(dtype)
         output = _Depthwise.apply(image.to(dtype), layer.weight.to(dtype), layer.padding)
         return output if layer.bias is None else output + layer.bias.to(dtype)[:, None, None]
 
 
 def _is_slow(layer: nn.Module) -> bool:
-    if type(layer) is not nn.Conv2d or not 1 < layer.groups == layer.in_channels == layer.out_channels:
+    if not isinstance(layer, nn.Conv2d) or not 1 < layer.groups == layer.in_channels == layer.out_channels:
         return False
-    is_plain = layer.dilation == (1, 1) and layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
-    return is_plain and (layer.stride != (1, 1) or max(layer.kernel_size) > 3)
+    is_plain = type(layer) is nn.Conv2d and layer.dilation == (1, 1) and layer.padding_mode == "zeros"
+    return layer.stride != (1, 1) or (is_plain and not isinstance(layer.padding, str) and max(layer.kernel_size) > 3)
 
 
 @contextmanager

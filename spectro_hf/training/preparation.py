@@ -2,7 +2,7 @@
 
 import copy
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,10 +21,10 @@ from ..data.synthetic import SYNTHETIC
 from ..errors import SpectroError, listing
 from ..evaluation.saved_model import SPLIT_FILE, seen_in_training
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
-from ..features.settings import describe
+from ..features.settings import ClipSurvey, describe, tutorial_extractor
 from ..files import read_json
 from ..models.backbone import Backbone
-from ..models.loading import quiet_transformers
+from ..models.loading import load_extractor, quiet_transformers
 from ..models.shallow import Shallow
 from .arguments import SpectroTrainingArguments
 
@@ -56,8 +56,23 @@ def prepare_split(
     clips = open_training_clips(source, args)
     # Duplicates are known only after decoding, so the settings come from the split as it stands without them.
     training = split_for(clips, args).train
-    extractor = extractor or feature_extractor_of(source) or backbone.choose_extractor(survey(training), args)
+    extractor = extractor or feature_extractor_of(source) or extractor_for(backbone, lambda: survey(training), args)
     return split_for(featurized(clips, extractor, args), args), extractor
+
+
+def extractor_for(
+    model: Backbone | Shallow, surveys: Callable[[], list[ClipSurvey]], args: SpectroTrainingArguments
+) -> SpectrogramFeatureExtractor:
+    if isinstance(model, Backbone) and args.freeze_backbone and hasattr(model.config, "spectro_hf"):
+        # A frozen backbone cannot adapt, so it must see the features that it was trained on.
+        args.refuse_features(f"--freeze_backbone on {model.name}")
+        extractor = load_extractor(model.name)
+        extractor.keeps_statistics = True
+        say(f"The frozen model keeps its own features, and hears nothing above {extractor.f_max:.0f} Hz.")
+        return extractor
+    if isinstance(model, Backbone) and args.recipe == "tutorial":
+        return tutorial_extractor(surveys(), args, num_channels=model.num_channels)
+    return model.choose_extractor(surveys(), args)
 
 
 def featurized(clips: Clips, extractor: SpectrogramFeatureExtractor, args: SpectroTrainingArguments) -> Clips:
@@ -112,7 +127,7 @@ def run_facts(args: SpectroTrainingArguments, backbone: Backbone | Shallow, spli
         "test_sharing_source": split.shared_sources(),
         "dataset": source_name(args.dataset),
         "synthetic": args.dataset == SYNTHETIC,
-        "model": backbone.hub_id or Path(backbone.name).name,
+        "model": backbone.public_name,
         "base_model": backbone.hub_id or _base_of(Path(backbone.name)),
     }
 

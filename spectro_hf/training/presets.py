@@ -7,13 +7,14 @@ from ..models.recipe import TUTORIAL, Recipe
 
 RecipeName = Literal["fast", "balanced", "best", "tutorial"]
 DEFAULT_MODEL = "microsoft/resnet-18"
+# Unlike nets make unlike mistakes, so three small ones beat one larger net trained for as long.
+BEST_MODEL = f"{DEFAULT_MODEL}+timm/tf_efficientnetv2_s.in21k_ft_in1k+timm/efficientnet_b0.ra_in1k"
 
 
 @dataclass(frozen=True)
 class Preset:
     model: str = DEFAULT_MODEL
     effort: float = 1.0  # Multiplies the epochs.
-    mixup_share: float = 0.0  # It slows learning, and pays only in a long run.
     fixed: Recipe | None = None  # In place of the model's own.
     # `TrainingArguments` needs these before any model or clip is known.
     trainer_settings: dict[str, Any] = field(
@@ -22,15 +23,13 @@ class Preset:
 
     def applied_to(self, recipe: Recipe) -> Recipe:
         epochs, steps = recipe.epochs_at_1000_clips * self.effort, round(recipe.fewest_steps * max(self.effort, 1))
-        return self.fixed or replace(
-            recipe, mixup_share=self.mixup_share, epochs_at_1000_clips=epochs, fewest_steps=steps
-        )
+        return self.fixed or replace(recipe, epochs_at_1000_clips=epochs, fewest_steps=steps)
 
 
 PRESETS: dict[str, Preset] = {
     "fast": Preset(effort=0.5),
     "balanced": Preset(),
-    "best": Preset("timm/convnext_tiny.in12k_ft_in1k", effort=2.25, mixup_share=0.5),
+    "best": Preset(BEST_MODEL, effort=2),
     "tutorial": Preset(
         "google/vit-base-patch16-224",
         fixed=TUTORIAL,

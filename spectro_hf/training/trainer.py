@@ -54,7 +54,7 @@ from .outputs import check_output_dir, write_run
 from .preparation import as_one_source, fitted_to, prepare_split, run_facts, saved_copy, unheard_by
 from .resuming import MODEL_COPY_PREFIX, ResumePoints, remove_checkpoints, run_identity, starting_point
 from .runtime import TrainingProgress, reclaim_cores
-from .tuning import prepare_for_tuning, recipe_optimizer, speed_up_head
+from .tuning import prepare_for_tuning, recipe_optimizer, scale_rate
 
 
 class SpectroTrainer(Trainer):
@@ -188,11 +188,13 @@ class SpectroTrainer(Trainer):
         return self._loader(self.train_dataset, sampler=sampler, **batching)
 
     def create_optimizer(self, *model: Any, **options: Any) -> torch.optim.Optimizer:
-        """The stock optimiser, with the head in groups of its own at a higher rate."""
+        """The stock optimiser, with the head, and each member of an ensemble, at its own rate."""
         is_new = self.optimizer is None
         optimizer = super().create_optimizer(*model, **options)
         if is_new:
-            speed_up_head(optimizer, self.model, self.args.head_lr_multiplier or 0)
+            head = {head_of(self.model): self.args.head_lr_multiplier or 0}
+            for part, multiplier in (head | self.backbone.rate_multipliers(self.model)).items():
+                scale_rate(optimizer, part, multiplier)
         return optimizer
 
     def training_step(self, model: nn.Module, inputs: dict[str, Tensor], *more: Any, **options: Any) -> Tensor:
@@ -213,7 +215,9 @@ class SpectroTrainer(Trainer):
         if not self.multi_label:
             self._hits[0] += (outputs.logits.argmax(1) == inputs["labels"]).sum()
             self._hits[1] += len(targets)
-        loss = self._loss(outputs.logits, targets)
+        # Members that shared one loss would lean on each other, and lose what makes them worth averaging.
+        each = outputs.get("member_logits", [outputs.logits])
+        loss = sum(self._loss(logits, targets) for logits in each) / len(each)
         return (loss, outputs) if return_outputs else loss
 
     @torch.no_grad()

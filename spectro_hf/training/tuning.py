@@ -39,10 +39,10 @@ def recipe_optimizer(recipe: Recipe, args: SpectroTrainingArguments) -> tuple[ty
     return torch.optim.Adam, {"lr": args.learning_rate, "betas": betas, "eps": args.adam_epsilon, "fused": True}
 
 
-def speed_up_head(optimizer: torch.optim.Optimizer, model: PreTrainedModel, multiplier: float) -> None:
-    """Move the head's parameters into groups of their own, at a higher rate."""
-    head = {id(parameter) for parameter in head_of(model).parameters()}
+def scale_rate(optimizer: torch.optim.Optimizer, part: nn.Module, multiplier: float) -> None:
+    """Move a part's parameters into groups of their own, at a multiple of their rate."""
+    own = {id(parameter) for parameter in part.parameters()}
     for group in list(optimizer.param_groups):
-        if in_head := [parameter for parameter in group["params"] if id(parameter) in head]:
-            group["params"] = [parameter for parameter in group["params"] if id(parameter) not in head]
-            optimizer.add_param_group({**group, "params": in_head, "lr": group["lr"] * multiplier})
+        if moved := [parameter for parameter in group["params"] if id(parameter) in own and multiplier != 1]:
+            group["params"] = [parameter for parameter in group["params"] if id(parameter) not in own]
+            optimizer.add_param_group({**group, "params": moved, "lr": group["lr"] * multiplier})

@@ -1,0 +1,60 @@
+"""`--model A+B`: convolutional nets that train side by side and are saved as one model."""
+
+from typing import Any
+
+import torch
+from torch import nn
+from transformers import AutoModel, PretrainedConfig, PreTrainedModel
+
+from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
+from .backbone import Backbone
+from .loading import load_model
+from .modeling_ensemble import EnsembleConfig, EnsembleForImageClassification
+from .recipe import ENSEMBLE
+
+JOINER = "+"
+_ABOUT_THE_SOURCE = ("id2label", "label2id", "label_names", "num_classes", "architectures", "_name_or_path")
+
+
+class SavedEnsemble(Backbone):
+    recipe = ENSEMBLE
+
+    def __init__(self, name: str, config: PretrainedConfig, members: list[Backbone]) -> None:
+        super().__init__(name, config)
+        self.members = members
+
+    def freeze_lowest(self, model: PreTrainedModel, share: float) -> None:
+        for member, net in zip(self.members, model.base_model.members):
+            member.freeze_lowest(net, share)
+
+    def rate_multipliers(self, model: PreTrainedModel) -> dict[nn.Module, float]:
+        rates = (member.recipe.learning_rate / self.recipe.learning_rate for member in self.members)
+        return dict(zip(model.base_model.members, rates))
+
+
+class NewEnsemble(SavedEnsemble):
+    """Its weights come from each member's own checkpoint."""
+
+    def __init__(self, name: str, members: list[Backbone]) -> None:
+        settings = [member.config.to_diff_dict() for member in members]
+        kept = [{key: value for key, value in each.items() if key not in _ABOUT_THE_SOURCE} for each in settings]
+        super().__init__(name, EnsembleConfig(kept), members)
+
+    @property
+    def hub_id(self) -> str | None:
+        return JOINER.join(member.hub_id for member in self.members if member.hub_id) or None
+
+    @property
+    def public_name(self) -> str:
+        return JOINER.join(member.public_name for member in self.members)
+
+    def load(self, config: PretrainedConfig, extractor: SpectrogramFeatureExtractor, *, on_cpu: bool) -> Any:
+        nets = [load_model(member.name, member.config, auto=AutoModel) for member in self.members]
+        image = torch.zeros(1, self.num_channels, *extractor.image_size)
+        with torch.no_grad():
+            config.widths = [net(image).pooler_output.numel() for net in nets]
+        with torch.device("meta"):
+            model = EnsembleForImageClassification(config)  # type: ignore[arg-type]
+        model.ensemble.members = nn.ModuleList(nets)
+        model.classifier.to_empty(device="cpu")
+        return model
