@@ -46,5 +46,12 @@ def test_calibration_recovers_a_known_temperature_and_known_thresholds():
     logits = random.normal(0, 2, (4000, 5))
     targets = (softmax(logits, 1).cumsum(1) < random.random((4000, 1))).sum(1)
     assert fit_temperature(logits * 3, targets) == pytest.approx(3, rel=0.07)
-    scores = random.random((500, 2))
+    scores = random.random((20_000, 2))
     assert fit_thresholds(scores, scores > [0.2, 0.8]) == pytest.approx([0.2, 0.8], abs=0.01)
+
+
+def test_a_rare_class_with_lucky_low_scores_stays_near_the_shared_threshold():
+    common = np.linspace(0, 1, 400)
+    rare = np.where(np.arange(400) < 5, 0.03, 0.01)
+    thresholds = fit_thresholds(np.c_[common, rare], np.c_[common > 0.5, rare > 0.02])
+    assert thresholds[0] == pytest.approx(0.5, abs=0.01) and 0.25 < thresholds[1] < 0.5

@@ -2,13 +2,13 @@
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.special import expit, log_softmax, logit
 from sklearn.metrics import precision_recall_curve
 
 from ..data.clips import as_flags
 
-# With fewer positives than this, a class's own best threshold is mostly luck.
-FEWEST_POSITIVES = 5
+# With few positives, a class's own best threshold is mostly luck. With this many, it counts for half.
+POSITIVES_FOR_HALF = 20
 
 
 def fit_temperature(logits: np.ndarray, targets: np.ndarray) -> float:
@@ -25,10 +25,12 @@ def fit_temperature(logits: np.ndarray, targets: np.ndarray) -> float:
 
 
 def fit_thresholds(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Each class's threshold of best F1; rare classes share the one that is best over all classes."""
+    """Each class's threshold of best F1, drawn towards the one that is best over all classes the rarer it is."""
     shared = _best_threshold(scores.ravel(), truth.ravel()) if truth.any() else 0.5
-    columns = zip(scores.T, truth.T)
-    return np.array([_best_threshold(own, has) if has.sum() >= FEWEST_POSITIVES else shared for own, has in columns])
+    own = [_best_threshold(column, has) if has.any() else shared for column, has in zip(scores.T, truth.T)]
+    trust = truth.sum(0) / (truth.sum(0) + POSITIVES_FOR_HALF)
+    odds = logit(np.clip([shared, *own], 1e-9, 1 - 1e-9))
+    return expit(odds[0] + trust * (odds[1:] - odds[0]))
 
 
 def _best_threshold(scores: np.ndarray, truth: np.ndarray) -> float:

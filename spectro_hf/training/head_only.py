@@ -30,7 +30,7 @@ class EmbeddedBatches(ClipBatches):
         super().__init__(clips)
         embed, device, parts = embedding_function(model.eval()), accelerator.device, []
         own = np.array_split(np.arange(len(clips)), accelerator.num_processes)[accelerator.process_index]
-        with torch.no_grad(), accelerator.autocast(), progress("Embedding", len(own)) as bar:
+        with torch.no_grad(), accelerator.autocast(), _casting_once(model), progress("Embedding", len(own)) as bar:
             for start in range(0, len(own), CLIPS_AT_ONCE):
                 frames, lengths = clips.frames(own[start : start + CLIPS_AT_ONCE])
                 rows, weights, clip = extractor.window_outputs(embed, frames.to(device), lengths.to(device))
@@ -63,3 +63,14 @@ def skipping_backbone(model: PreTrainedModel, *, multi_label: bool) -> Iterator[
     finally:
         for name in ("forward", "_original_forward"):  # accelerate keeps a copy under the second name.
             vars(model).pop(name, None)
+
+
+@contextmanager
+def _casting_once(model: PreTrainedModel) -> Iterator[None]:
+    """Autocast keeps its half-precision copy of a weight only if the weight could learn."""
+    frozen = [parameter.requires_grad_() for parameter in model.parameters() if not parameter.requires_grad]
+    try:
+        yield
+    finally:
+        for parameter in frozen:
+            parameter.requires_grad_(False)
