@@ -27,6 +27,7 @@ def test_snippets_run(page, backbones, trained, tones, cli, tmp_path, monkeypatc
     text = re.sub(r"(cv|train) --dataset(?!.*--model)", r"\1 --model microsoft/resnet-18 --dataset", text)
     text = text.replace("microsoft/resnet-18", str(backbones["resnet"]))
     text = text.replace("google/vit-base-patch16-224", str(backbones["vit"]))
+    text = text.replace("timm/efficientnet_b0.ra_in1k", str(backbones["timm-efficientnet"]))
     names = {}
     for language, code in re.findall(r"```(python|bash)\n(.*?)```", text, re.DOTALL):
         if language == "python":

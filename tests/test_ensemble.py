@@ -4,9 +4,9 @@ import pytest
 import torch
 from huggingface_hub import ModelCard
 from safetensors.torch import load_file
-from transformers import AutoModel
+from transformers import AutoModel, AutoModelForImageClassification
 
-from spectro_hf import SoundClassifier, SpectroTrainer, export_onnx
+from spectro_hf import SoundClassifier, SpectroError, SpectroTrainer, export_onnx
 from spectro_hf.models.backbone import Backbone
 from spectro_hf.models.recipe import CONVOLUTIONAL, EFFICIENTNET
 
@@ -59,6 +59,17 @@ print(json.dumps([{row["label"]: row["score"] for row in again(sys.argv[2])}, em
     assert str(folder.parents[1]) not in (folder / "config.json").read_text()
 
 
+def test_it_takes_the_arguments_of_any_transformers_model(trained):
+    full, half = (
+        AutoModelForImageClassification.from_pretrained(trained("ensemble"), trust_remote_code=True, dtype=dtype)
+        for dtype in (torch.float32, torch.bfloat16)
+    )
+    image = torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+    logits, _ = half(image.bfloat16(), return_dict=False)
+    assert {weight.dtype for weight in half.parameters()} == {torch.bfloat16}
+    torch.testing.assert_close(logits.float(), full(image, return_dict=True).logits, atol=0.2, rtol=0.1)
+
+
 def test_it_exports_explains_and_takes_a_new_head(trained, tones, cli, tmp_path):
     folder = trained("ensemble")
     assert export_onnx(folder, tmp_path / "onnx", dataset=tones)["largest_difference"] < 1e-3
@@ -79,7 +90,14 @@ def test_the_card_credits_every_member(backbones, train_resnet, tmp_path, monkey
 
 
 def test_what_cannot_be_a_member_is_named(backbones, trained, tones, cli, tmp_path):
-    refused = {backbones["vit"]: "vit cannot be", "svm": "svm cannot be", "": "empty", trained("resnet"): "on sound"}
-    for other, message in refused.items():
-        flags = ("--model", f"{backbones['resnet']}+{other}", "--dataset", tones, "--output_dir", tmp_path, *QUICK)
-        assert message in cli("train", *flags, code=2).err
+    def refusal(*model):
+        return cli("train", "--model", *model, "--dataset", tones, "--output_dir", tmp_path, *QUICK, code=2).err
+
+    resnet = backbones["resnet"]
+    refused = {backbones["vit"]: "vit cannot be", "svm": "svm cannot be", "": "empty", resnet: "twice"}
+    for other, message in (refused | dict.fromkeys([trained("resnet"), trained("ensemble")], "on sound")).items():
+        assert message in refusal(f"{resnet}+{other}")
+    assert "with +" in refusal(f"{resnet},{resnet}") and "A+B" in refusal(resnet, "+", resnet)
+    assert "--gradient_accumulation_steps" in refusal(backbones["ensemble"], "--gradient_checkpointing")
+    with pytest.raises(SpectroError, match=r"A\+B"):
+        SpectroTrainer([resnet, resnet], arguments(tmp_path), dataset=tones)

@@ -19,7 +19,6 @@ from spectro_hf import SoundClassifier, SpectroError, SpectroTrainer, SpectroTra
 from spectro_hf.models.backbone import head_of
 from spectro_hf.models.recipe import CONVOLUTIONAL, TUTORIAL
 from spectro_hf.training import batches
-from spectro_hf.training.depthwise import quick_depthwise
 
 from .helpers import PITCHES, read_json, tone, write, write_classes
 from .test_training import arguments
@@ -199,26 +198,6 @@ def test_a_crop_that_missed_the_sound_is_drawn_again(backbones, tones, tmp_path)
         return float((images.flatten(1).amax(1) < images.max() / 4).float().mean())
 
     assert (share_missed(False), share_missed(True)) == pytest.approx((0.5, 0.25), abs=0.05)
-
-
-@given(
-    kernel=st.sampled_from([3, 5, 7]),
-    stride=st.integers(1, 2),
-    size=st.tuples(st.integers(1, 12), st.integers(1, 12)),
-    bias=st.booleans(),
-)
-def test_quick_depthwise_gives_torchs_own_gradients(kernel, stride, size, bias):
-    layer = nn.Conv2d(6, 6, kernel, stride, kernel // 2, groups=6, bias=bias)
-    image = torch.randn(3, 6, *size).contiguous(memory_format=torch.channels_last).requires_grad_()
-
-    def gradients():
-        return torch.autograd.grad(layer(image).square().sum(), [image, *layer.parameters()])
-
-    with quick_depthwise(layer, image.device):
-        assert ("forward" in vars(layer)) == ((kernel, stride) != (3, 1))
-        ours = gradients()
-    assert "forward" not in vars(layer)
-    torch.testing.assert_close(ours, gradients(), rtol=1e-4, atol=1e-4)
 
 
 def test_the_gpu_benchmark_runs_on_any_device(capsys):

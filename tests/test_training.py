@@ -102,6 +102,9 @@ def test_python_takes_featurized_splits_and_a_loaded_model(backbones, tones, tmp
     assert trainer.evaluate()["eval_accuracy"] == trainer.evaluate(splits["test"])["eval_accuracy"] > 0.6
     assert trainer.results.metrics["n_test"] == len(splits["test"]) and args.num_train_epochs is None
     assert [group["initial_lr"] for group in trainer.optimizer.param_groups] == pytest.approx([3e-3] * 2 + [15e-3] * 2)
+    trainer.save_model()
+    assert f"model: {backbones['resnet']}\n" in (tmp_path / "training_config.yaml").read_text()
+    assert trainer.results.metrics["model"] == "resnet"
 
 
 def test_each_augmentation_acts_and_all_off_gives_the_evaluation_image(backbones, tones, tmp_path):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PretrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutputWithPoolingAndNoAttention, ImageClassifierOutput
+from transformers.utils import can_return_tuple
 
 
 class EnsembleConfig(PretrainedConfig):
@@ -19,7 +20,8 @@ class EnsembleConfig(PretrainedConfig):
         self.members, self.widths = list(members), list(widths)
 
     def member_configs(self) -> list[PretrainedConfig]:
-        return [AutoConfig.for_model(**settings) for settings in self.members]
+        """Without a dtype of their own, so that they take the one that the whole is loaded in."""
+        return [AutoConfig.for_model(**settings | {"dtype": None}) for settings in self.members]
 
 
 @dataclass
@@ -42,6 +44,7 @@ class EnsembleModel(PreTrainedModel):
         self.members = nn.ModuleList(nets)
         self.post_init()
 
+    @can_return_tuple
     def forward(self, pixel_values: Tensor, output_hidden_states: bool = False) -> Any:
         outputs = [net(pixel_values, output_hidden_states=output_hidden_states) for net in self.members]
         return BaseModelOutputWithPoolingAndNoAttention(
@@ -63,8 +66,9 @@ class EnsembleForImageClassification(PreTrainedModel):
         self.classifier = nn.Linear(sum(config.widths), config.num_labels)
         self.post_init()
 
+    @can_return_tuple
     def forward(self, pixel_values: Tensor, labels: Tensor | None = None, output_hidden_states: bool = False) -> Any:
-        outputs, widths = self.ensemble(pixel_values, output_hidden_states), self.config.widths
+        outputs, widths = self.ensemble(pixel_values, output_hidden_states, return_dict=True), self.config.widths
         logits = self.classifier(outputs.pooler_output)
         parts = zip(outputs.pooler_output.split(widths, 1), self.classifier.weight.split(widths, 1))
         each = torch.stack([nn.functional.linear(len(widths) * x, weight, self.classifier.bias) for x, weight in parts])

@@ -42,7 +42,9 @@ def open_model(name: str, options: Any) -> Backbone | Shallow:
             raise SpectroError(f"{name} has no pretrained backbone to freeze. Leave out --freeze_backbone.")
         return classic_models()[name.lower()](name.lower(), options)
     if JOINER in name and not os.path.exists(name):
-        return NewEnsemble(name, [_member(part.strip(), options) for part in name.split(JOINER)])
+        return _ensemble(name, options)
+    if "," in name and not os.path.exists(name):
+        raise SpectroError(f"There is no model {name}. For an ensemble, join the names with {JOINER}.")
     if "/" not in name and not os.path.exists(name):
         raise SpectroError(
             f"The model {name} is not a folder, a Hub id such as microsoft/resnet-18, or one of "
@@ -63,15 +65,26 @@ def open_model(name: str, options: Any) -> Backbone | Shallow:
     return _backbone(name, config)
 
 
-def _member(name: str, options: Any) -> Backbone:
-    member = open_model(os.path.expanduser(name), options) if name else None
-    if type(member) not in _CONVOLUTIONAL or not isinstance(member, Backbone):
+def _ensemble(name: str, options: Any) -> NewEnsemble:
+    names = [part.strip() for part in name.split(JOINER)]
+    if options.architecture == "ast":
+        raise SpectroError("--architecture ast starts from one ViT or AST, not from an ensemble. Give such a --model.")
+    members = [_member(part) for part in names]
+    if len(set(names)) < len(names):
+        raise SpectroError(f"--model {name} names a net twice, and copies would learn the same. Join different ones.")
+    return NewEnsemble(name, members)
+
+
+def _member(name: str) -> Backbone:
+    name = os.path.expanduser(name)
+    member = _backbone(name, load_config(name)) if name and name.lower() not in classic_models() else None
+    if member and hasattr(member.config, "spectro_hf"):  # Its training clips could turn up in the test.
+        raise SpectroError(f"{name} is already trained on sound. Give it alone as --model, or join image models.")
+    if member is None or type(member) not in _CONVOLUTIONAL:
         raise SpectroError(
             f"{name or 'An empty name'} cannot be joined with {JOINER} in --model. "
             "Use ResNets, or timm's ResNets, EfficientNets and ConvNeXts."
         )
-    if hasattr(member.config, "spectro_hf"):  # Its training clips could turn up in the test.
-        raise SpectroError(f"{name} is already trained on sound. Give it alone as --model, or join image models.")
     return member
 
 

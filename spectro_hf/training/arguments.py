@@ -87,6 +87,7 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
     per_device_eval_batch_size: int = option(32, "Clips in an evaluation batch on each device.")
 
     def __post_init__(self) -> None:
+        _check_is_name(self.model)
         if self.model in PRESETS and not os.path.exists(self.model):
             raise SpectroError(f"There is no model {self.model}. Did you mean --recipe {self.model}?")
         if self.recipe not in PRESETS:
@@ -139,6 +140,7 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
         """A copy that records a model and dataset passed beside the arguments, and the dataset to use."""
         if PRESETS.get(self.recipe) != self._preset:
             raise SpectroError(f"A recipe sets other defaults, so give it at once: {type(self).__name__}(recipe=...).")
+        _check_is_name(model)
         source = self.dataset if dataset is None else dataset
         name = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         return self.changed(
@@ -200,6 +202,11 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
             if entry.init and entry.name not in _DERIVED and values[entry.name] not in (default, None, [], {}):
                 settings[entry.name] = values[entry.name]
         return {name: value for name, value in settings.items() if value is not False or name not in _FALSE_BY_DEFAULT}
+
+
+def _check_is_name(model: object) -> None:
+    if not isinstance(model, str | os.PathLike | None):
+        raise SpectroError(f"The model must be a name or a folder, not a {type(model).__name__}. An ensemble is 'A+B'.")
 
 
 # Set from the machine or from other settings, so that saving them would only pin a run to where it first ran.

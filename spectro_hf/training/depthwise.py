@@ -4,9 +4,6 @@ torch's CPU kernels fall back to slow general code for the weight gradient of a 
 gradient of a strided one in bfloat16. Those two took most of an EfficientNet step.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import torch
@@ -40,7 +37,7 @@ class _Depthwise(torch.autograd.Function):
         return for_image, for_weight, None
 
 
-def _forward(layer: Any, image: Tensor) -> Tensor:
+def forward(layer: Any, image: Tensor) -> Tensor:
     dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else image.dtype
     with torch.autocast("cpu", enabled=False):
         if layer.stride != (1, 1):
@@ -49,20 +46,8 @@ def _forward(layer: Any, image: Tensor) -> Tensor:
         return output if layer.bias is None else output + layer.bias.to(dtype)[:, None, None]
 
 
-def _is_slow(layer: nn.Module) -> bool:
+def suits(layer: nn.Module) -> bool:
     if not isinstance(layer, nn.Conv2d) or not 1 < layer.groups == layer.in_channels == layer.out_channels:
         return False
     is_plain = type(layer) is nn.Conv2d and layer.dilation == (1, 1) and layer.padding_mode == "zeros"
     return layer.stride != (1, 1) or (is_plain and not isinstance(layer.padding, str) and max(layer.kernel_size) > 3)
-
-
-@contextmanager
-def quick_depthwise(model: nn.Module, device: torch.device) -> Iterator[None]:
-    layers = [layer for layer in model.modules() if device.type == "cpu" and _is_slow(layer)]
-    for layer in layers:
-        vars(layer)["forward"] = partial(_forward, layer)
-    try:
-        yield
-    finally:
-        for layer in layers:
-            del layer.forward

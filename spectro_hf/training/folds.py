@@ -57,7 +57,7 @@ def fold_splits(clips: Clips, args: SpectroTrainingArguments) -> tuple[dict[str,
 
 def safe_name(name: str) -> str:
     """A fold's or model's name as one folder name, distinct for distinct names."""
-    return quote(name, safe="").replace("%2F", "--").replace(".", "%2E", name.startswith("."))
+    return quote(name, safe="+").replace("%2F", "--").replace(".", "%2E", name.startswith("."))
 
 
 def store(path: Path, results: Results, identity: dict[str, Any]) -> None:

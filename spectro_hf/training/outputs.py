@@ -70,7 +70,7 @@ def write_run(folder: Path, trainer: "SpectroTrainer") -> None:
         if args.widget_audio:
             add_widget(stage, SoundClassifier(engine), args.widget_audio)
         write_csv(stage / SPLIT_FILE, _split_table(split, args.model))
-        (stage / SETTINGS_FILE).write_text(_settings_yaml(args), encoding="utf-8")
+        (stage / SETTINGS_FILE).write_text(_settings_yaml(args, trainer.loaded_from), encoding="utf-8")
 
 
 def _is_local(name: str) -> bool:
@@ -85,8 +85,9 @@ def _split_table(split: Split, starting_model: str) -> pd.DataFrame:
     return table[[name for name in ("file", "start", "end", "group", "split", "digest") if name in table]]
 
 
-def _settings_yaml(args: SpectroTrainingArguments) -> str:
+def _settings_yaml(args: SpectroTrainingArguments, loaded_from: str | None) -> str:
     """Enough to repeat the run with --config, even after the defaults change."""
+    args = args.changed(model=loaded_from or args.model)  # A loaded model's scratch copy is gone after the run.
     settings = {"model": args.model, **args.non_default(), **public_settings(args)}
     for name in ("output_dir", "push_to_hub", "resume_from_checkpoint"):
         settings.pop(name, None)

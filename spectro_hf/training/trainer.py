@@ -48,10 +48,10 @@ from ..models.shallow import Shallow
 from .arguments import SpectroTrainingArguments
 from .augmentation import Augmenter
 from .batches import ClipBatches, EpochSampler, already_collated, training_batches
-from .depthwise import quick_depthwise
 from .head_only import EmbeddedBatches, skipping_backbone
 from .outputs import check_output_dir, write_run
 from .preparation import as_one_source, fitted_to, prepare_split, run_facts, saved_copy, unheard_by
+from .quick_layers import quick_layers
 from .resuming import MODEL_COPY_PREFIX, ResumePoints, remove_checkpoints, run_identity, starting_point
 from .runtime import TrainingProgress, reclaim_cores
 from .tuning import prepare_for_tuning, recipe_optimizer, scale_rate
@@ -90,7 +90,9 @@ class SpectroTrainer(Trainer):
             raise SpectroError(
                 "SpectroTrainer takes SpectroTrainingArguments, which has every TrainingArguments field."
             )
+        self.loaded_from = None
         if isinstance(model, PreTrainedModel):
+            self.loaded_from = model.name_or_path or type(model).__name__
             self._model_copy = tempfile.TemporaryDirectory(prefix=MODEL_COPY_PREFIX)
             model = saved_copy(model, Path(self._model_copy.name))
         if misplaced := [name for name in trainer_options if name in vars(args)]:
@@ -173,7 +175,7 @@ class SpectroTrainer(Trainer):
                     yield
             else:
                 self.train_dataset = training_batches(split.train, extractor, self.args.device)
-                with quick_depthwise(self.model, self.args.device):
+                with quick_layers(self.model, self.args.device):
                     yield
         finally:
             self.train_dataset, self.eval_dataset = plain

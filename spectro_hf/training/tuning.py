@@ -17,6 +17,12 @@ def prepare_for_tuning(model: PreTrainedModel, backbone: Backbone, args: Spectro
     """Freeze what `args` say, and make a transformer drop patches while it trains."""
     if args.crop_share != 1 and backbone.recipe.crop_share == 1:
         raise SpectroError(f"--crop_share is for convolutional backbones, and {args.model} takes one size only.")
+    saves_memory = args.gradient_checkpointing or getattr(args, "activation_checkpointing", False)  # Its newer name.
+    if saves_memory and not model.supports_gradient_checkpointing:
+        raise SpectroError(
+            f"{backbone.public_name} has no gradient checkpointing. To save memory, lower "
+            "--per_device_train_batch_size and raise --gradient_accumulation_steps."
+        )
     if args.freeze_backbone:
         model.requires_grad_(False)
     backbone.freeze_lowest(model, args.frozen_share or 0)

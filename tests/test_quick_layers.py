@@ -1,0 +1,62 @@
+"""The quicker layers of CPU training, against torch's own."""
+
+import pytest
+import timm
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from spectro_hf.training.quick_layers import quick_layers
+
+LAYOUTS = (torch.channels_last, torch.contiguous_format)
+
+
+@given(
+    kernel=st.sampled_from([3, 5, 7]),
+    stride=st.integers(1, 2),
+    size=st.tuples(st.integers(1, 12), st.integers(1, 12)),
+    bias=st.booleans(),
+)
+def test_quick_depthwise_gives_torchs_own_gradients(kernel, stride, size, bias):
+    layer = nn.Conv2d(6, 6, kernel, stride, kernel // 2, groups=6, bias=bias)
+    image = torch.randn(3, 6, *size).contiguous(memory_format=torch.channels_last).requires_grad_()
+
+    def gradients():
+        return torch.autograd.grad(layer(image).square().sum(), [image, *layer.parameters()])
+
+    with quick_layers(layer, image.device):
+        assert ("forward" in vars(layer)) == ((kernel, stride) != (3, 1))
+        ours = gradients()
+    assert "forward" not in vars(layer)
+    torch.testing.assert_close(ours, gradients(), rtol=1e-4, atol=1e-4)
+
+
+@given(size=st.tuples(st.integers(6, 21), st.integers(6, 21)), layout=st.sampled_from(LAYOUTS))
+def test_winograd_gives_torchs_own_outputs_and_gradients(size, layout):
+    layer = nn.Conv2d(48, 56, 3, padding=1, bias=False).to(memory_format=layout)
+    image = torch.randn(4, 48, *size).contiguous(memory_format=layout).requires_grad_()
+
+    def results():
+        output = layer(image).mul_(0.1)
+        return output, *torch.autograd.grad(output.square().sum(), [image, layer.weight])
+
+    with quick_layers(layer, image.device):
+        assert "Winograd" in layer(image).grad_fn.name()
+        ours = results()
+    torch.testing.assert_close(ours, results(), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["test_efficientnet", "test_resnet", "test_convnext"])
+def test_a_whole_net_learns_the_same(name):
+    torch.manual_seed(0)
+    net, image = timm.create_model(name, num_classes=3).to(memory_format=torch.channels_last), torch.randn(8, 3, 64, 96)
+
+    def gradient():
+        parts = torch.autograd.grad(net(image).square().sum(), [*net.parameters()])
+        return torch.cat([part.flatten() for part in parts])
+
+    with quick_layers(net, image.device):
+        assert any("forward" in vars(layer) for layer in net.modules())
+        ours = gradient()
+    assert (ours - gradient()).norm() < 1e-3 * ours.norm()
