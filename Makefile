@@ -22,6 +22,7 @@ bench: export GOMP_SPINCOUNT ?= 10000
 bench: .venv/.installed-dev $(PEER)/.installed
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.matrix_rate
+	$(BIN)/python -m benchmarks.layers
 	$(BIN)/python -m benchmarks.training --keep runs --peer_python $(PEER)/bin/python
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.gpu

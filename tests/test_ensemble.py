@@ -1,5 +1,6 @@
 """`--model A+B`."""
 
+import onnx
 import pytest
 import torch
 from huggingface_hub import ModelCard
@@ -79,6 +80,13 @@ def test_it_exports_explains_and_takes_a_new_head(trained, tones, cli, tmp_path)
     before, after = (load_file(path / "model.safetensors") for path in (folder, out))
     assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {"classifier"}
     assert len(SoundClassifier.from_pretrained(out).predict(tone(300), 8000)["scores"]) == 2
+
+
+def test_int8_rounds_only_the_weights_of_a_model_with_an_efficientnet(trained, tones, tmp_path):
+    assert export_onnx(trained("ensemble"), tmp_path, dataset=tones, int8=True)["largest_difference"] < 0.03
+    graph = onnx.load(tmp_path / "model.onnx").graph
+    assert not any("Quantize" in node.op_type for node in graph.node)
+    assert any(weight.data_type == onnx.TensorProto.INT8 for weight in graph.initializer)
 
 
 def test_the_card_credits_every_member(backbones, train_resnet, tmp_path, monkeypatch):

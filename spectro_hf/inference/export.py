@@ -40,7 +40,7 @@ Audio = list[tuple[np.ndarray, int]]
 
 @dataclass
 class ExportOptions(ClipOptions):
-    int8: bool = option(False, "Quantise to 8 bits: about a quarter of the size, and faster.")
+    int8: bool = option(False, "Quantise to 8 bits: about a quarter of the size, and faster but for EfficientNets.")
     overwrite_output_dir: bool = option(False, "Replace an earlier export in the output folder.")
 
 
@@ -57,6 +57,7 @@ def export_onnx(
     for needed in ("onnxruntime", "onnxscript"):
         require(needed, extra="onnx")
     from .onnx_graph import with_audio_input
+    from .quantising import quantise
 
     refuse_overwrite(folder, ["config.json"], way_out="An export needs a folder of its own.")
     refuse_overwrite(folder, () if settings.overwrite_output_dir else (EXPORT_MODEL, EXPORT_CONFIG))
@@ -74,7 +75,7 @@ def export_onnx(
         with _silenced():
             _export_network(engine, path)
             if settings.int8:
-                _quantise(path, engine, calibration)
+                quantise(path, _loudest_windows(engine, calibration))
         network = onnx.load(path)
         for node in network.graph.node:
             del node.metadata_props[:]  # Stack traces, with this machine's paths.
@@ -117,36 +118,10 @@ def _export_network(engine: TorchEngine, path: Path) -> None:
     program.save(path, external_data=False)  # type: ignore[union-attr]
 
 
-def _quantise(path: Path, engine: TorchEngine, clips: Audio) -> None:
-    """Convolutions get fixed ranges. Matrix products (ViT, ConvNeXt) meet outliers, so find theirs at run time."""
-    import onnx
-    from onnxruntime import quantization
-
-    network = onnx.load(path)
-    del network.graph.value_info[:]  # The exporter's shapes clash with those that the quantiser infers.
-    onnx.save(network, path)
-    operators = [node.op_type for node in network.graph.node]
-    shared = {"per_channel": True, "weight_type": quantization.QuantType.QInt8}
-    if operators.count("MatMul") >= operators.count("Conv"):
-        quantization.quantize_dynamic(path, path, op_types_to_quantize=["MatMul"], **shared)
-        return
-
-    extractor = engine.extractor
-    windows = (extractor.loudest_window(extractor.spectrogram(*clip)).permute(0, 3, 1, 2) for clip in clips)
-    feeds = ({WINDOWS: window.contiguous().numpy()} for window in windows)
-
-    class Reader(quantization.CalibrationDataReader):
-        def get_next(self) -> dict[str, np.ndarray] | None:
-            return next(feeds, None)
-
-    quantization.quantize_static(
-        path,
-        path,
-        Reader(),
-        op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
-        activation_type=quantization.QuantType.QUInt8,
-        **shared,
-    )
+def _loudest_windows(engine: TorchEngine, clips: Audio) -> Iterator[np.ndarray]:
+    for clip in clips:
+        window = engine.extractor.loudest_window(engine.extractor.spectrogram(*clip))
+        yield window.permute(0, 3, 1, 2).contiguous().numpy()
 
 
 def _real_clips(dataset: Source, options: ExportOptions) -> tuple[Audio, Audio]:
