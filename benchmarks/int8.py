@@ -15,11 +15,14 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("--dataset", type=Path, default=DATA / "esc50")
     parser.add_argument("--test_fold", default="5")
+    parser.add_argument("--fold_column")
     flags = parser.parse_args()
-    test = split_dataset(load_audio_dataset(flags.dataset), test_fold=flags.test_fold)["test"]
+    split = {"test_fold": flags.test_fold, "fold_column": flags.fold_column}
+    clips = load_audio_dataset(flags.dataset, fold_column=flags.fold_column)
+    test = split_dataset(clips, test_fold=flags.test_fold)["test"]
     truth = test.features["label"].int2str(test["label"][:])
     with scratch() as folder:
-        export_onnx(flags.model, folder / "real", int8=True, dataset=flags.dataset, test_fold=flags.test_fold)
+        export_onnx(flags.model, folder / "real", int8=True, dataset=flags.dataset, **split)
         export_onnx(flags.model, folder / "synthetic", int8=True)
         for name, path in {
             "checkpoint": flags.model,

@@ -10,7 +10,8 @@ from onnxruntime import quantization
 
 from .onnx_engine import WINDOWS
 
-_WEIGHTS = {"per_channel": True, "weight_type": quantization.QuantType.QInt8}
+# Weights of 7 bits: with 8, the sums of products overflow on x86 CPUs that lack VNNI.
+_WEIGHTS = {"per_channel": True, "reduce_range": True, "weight_type": quantization.QuantType.QInt8}
 
 
 def quantise(path: Path, windows: Iterator[np.ndarray]) -> None:
