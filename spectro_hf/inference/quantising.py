@@ -18,17 +18,16 @@ def quantise(path: Path, windows: Iterator[np.ndarray]) -> None:
     """Rewrite the file. `windows` are inputs to calibrate on, and are read only if they are needed."""
     network = onnx.load(path)
     del network.graph.value_info[:]  # The exporter's shapes clash with those that the quantiser infers.
-    onnx.save(network, path)
     convolutions = [node for node in network.graph.node if node.op_type == "Conv"]
     if sum(node.op_type == "MatMul" for node in network.graph.node) >= len(convolutions):
         # The matrix products of a ViT or ConvNeXt meet outliers, so find their ranges at run time.
-        quantization.quantize_dynamic(path, path, op_types_to_quantize=["MatMul"], **_WEIGHTS)
+        quantization.quantize_dynamic(network, path, op_types_to_quantize=["MatMul"], **_WEIGHTS)
     elif any(each.name == "group" and each.i > 1 for node in convolutions for each in node.attribute):
         # An EfficientNet's channels differ too much in size to share one 8-bit range.
         _store_kernels_in_int8(network.graph, {node.input[1] for node in convolutions})
         onnx.save(network, path)
     else:
-        _with_fixed_ranges(path, windows)
+        _with_fixed_ranges(network, path, windows)
 
 
 def _store_kernels_in_int8(graph: onnx.GraphProto, names: set[str]) -> None:
@@ -44,7 +43,7 @@ def _store_kernels_in_int8(graph: onnx.GraphProto, names: set[str]) -> None:
         graph.node.insert(1, helper.make_node("Mul", [f"{name}.float", f"{name}.steps"], [name]))
 
 
-def _with_fixed_ranges(path: Path, windows: Iterator[np.ndarray]) -> None:
+def _with_fixed_ranges(network: onnx.ModelProto, path: Path, windows: Iterator[np.ndarray]) -> None:
     feeds = ({WINDOWS: window} for window in windows)
 
     class Reader(quantization.CalibrationDataReader):
@@ -52,7 +51,7 @@ def _with_fixed_ranges(path: Path, windows: Iterator[np.ndarray]) -> None:
             return next(feeds, None)
 
     quantization.quantize_static(
-        path,
+        network,
         path,
         Reader(),
         op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
