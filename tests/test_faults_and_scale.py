@@ -65,7 +65,10 @@ def test_resuming_within_an_epoch_keeps_the_order_and_the_patience(backbones, to
         patch.setattr("spectro_hf.training.resuming.LEAST_SECONDS_BETWEEN_SAVES", 0)
         patch.setattr(SpectroTrainer, "training_step", interrupted)
         cli(*train, tmp_path / "broken", code=130)
+    for clock in (tmp_path / "broken").glob("checkpoint-*/seconds_trained.json"):
+        clock.write_text(str(read_json(clock) + 1000))
     assert "Resuming from" in cli(*train, tmp_path / "broken").err
+    assert read_json(tmp_path / "broken" / "metrics.json")["train_seconds"] > 1000
     assert len({(tmp_path / run / "model.safetensors").read_bytes() for run in ("whole", "broken")}) == 1
 
 

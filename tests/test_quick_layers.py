@@ -47,16 +47,19 @@ def test_winograd_gives_torchs_own_outputs_and_gradients(size, layout):
     torch.testing.assert_close(ours, results(), rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("bf16", [False, True])
 @pytest.mark.parametrize("name", ["test_efficientnet", "test_resnet", "test_convnext"])
-def test_a_whole_net_learns_the_same(name):
+def test_a_whole_net_learns_the_same(name, bf16):
     torch.manual_seed(0)
     net, image = timm.create_model(name, num_classes=3).to(memory_format=torch.channels_last), torch.randn(8, 3, 64, 96)
 
     def gradient():
-        parts = torch.autograd.grad(net(image).square().sum(), [*net.parameters()])
+        with torch.autocast("cpu", enabled=bf16):
+            logits = net(image).float()
+        parts = torch.autograd.grad(logits.square().sum(), [*net.parameters()])
         return torch.cat([part.flatten() for part in parts])
 
     with quick_layers(net, image.device):
         assert any("forward" in vars(layer) for layer in net.modules())
         ours = gradient()
-    assert (ours - gradient()).norm() < 1e-3 * ours.norm()
+    assert (ours - gradient()).norm() < (0.05 if bf16 else 1e-3) * ours.norm()

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import torch
 import yaml
+from huggingface_hub import ModelCard
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
@@ -98,6 +99,23 @@ def test_what_a_model_heard_is_known_two_models_on_and_once_loaded(trained, tone
     assert len(third.split.test) and not third.split.test.table["file"].isin(heard).any()
     with pytest.raises(SpectroError, match="Give recipe to SpectroTrainingArguments"):
         SpectroTrainer(loaded, dataset=tones, recipe="fast")
+
+
+@pytest.mark.parametrize(
+    ("origin", "shown", "credited"),
+    [
+        ("someone/net", "someone/net", "someone/net"),
+        ("/gone/net", "net", None),
+        ("", "ViTForImageClassification", None),
+    ],
+)
+def test_a_loaded_model_is_credited_only_by_its_hub_id(backbones, tones, tmp_path, origin, shown, credited):
+    loaded = AutoModelForImageClassification.from_pretrained(backbones["vit"])
+    loaded.name_or_path = origin
+    SpectroTrainer(loaded, arguments(tmp_path), dataset=tones).save_model()
+    card = ModelCard.load(tmp_path / "README.md")
+    assert (read_json(tmp_path / "metrics.json")["model"], card.data.base_model) == (shown, credited)
+    assert "earlier model" not in card.text and "/gone" not in card.content
 
 
 def test_int8_shrinks_a_convnext_whose_weights_are_mostly_matrices(trained, tmp_path):

@@ -166,6 +166,7 @@ def test_the_test_split_picks_nothing(backbones, cli, tmp_path):
         (["--freeze_backbone", "--model", "cnn"], "no pretrained backbone"),
         (["--model", "best"], "--recipe best"),
         (["--recipe", "quick"], "balanced"),
+        (["--model", "cnn", "--crop_share", 0.5], "takes one size only"),
         (["--patch_keep", 2], "--patch_keep must be"),
         (["--f_min", 5000, "--f_max", 100], "--f_min"),
         (["--architecture", "ast"], "starts from a ViT"),

@@ -56,7 +56,7 @@ class Parser(argparse.ArgumentParser):
 
     def parse(self, argv: Sequence[str]) -> dict[str, Any]:
         values, unknown = self.parse_known_intermixed_args(argv)
-        if unknown and unknown[0].startswith("+"):
+        if unknown and unknown[0].startswith("+") and "--model" in self.flags:
             self.error("join an ensemble's models with no spaces, as in --model A+B")
         if unknown:
             flag = unknown[0].partition("=")[0]

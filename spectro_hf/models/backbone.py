@@ -27,11 +27,12 @@ class Backbone:
 
     def __init__(self, name: str, config: PretrainedConfig) -> None:
         self.name, self.config = name, config
+        self.origin = name  # A loaded model's `name` is a scratch copy, and one built from a config has no origin.
 
     @property
     def hub_id(self) -> str | None:
         """The base model to credit; a local folder has no public name."""
-        return None if os.path.exists(self.name) else self.name
+        return None if os.path.exists(self.origin) or os.path.isabs(self.origin) else self.origin or None
 
     @property
     def public_name(self) -> str:

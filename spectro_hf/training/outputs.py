@@ -19,6 +19,7 @@ from ..hub.checkpoint import MODEL_FILES, write_model
 from ..hub.widget import add_widget
 from ..inference.classifier import SoundClassifier
 from ..inference.torch_engine import TorchEngine
+from ..models.backbone import Backbone
 from .arguments import SpectroTrainingArguments
 from .augmentation import AugmentationOptions
 
@@ -70,7 +71,7 @@ def write_run(folder: Path, trainer: "SpectroTrainer") -> None:
         if args.widget_audio:
             add_widget(stage, SoundClassifier(engine), args.widget_audio)
         write_csv(stage / SPLIT_FILE, _split_table(split, args.model))
-        (stage / SETTINGS_FILE).write_text(_settings_yaml(args, trainer.loaded_from), encoding="utf-8")
+        (stage / SETTINGS_FILE).write_text(_settings_yaml(args, trainer.backbone), encoding="utf-8")
 
 
 def _is_local(name: str) -> bool:
@@ -85,9 +86,10 @@ def _split_table(split: Split, starting_model: str) -> pd.DataFrame:
     return table[[name for name in ("file", "start", "end", "group", "split", "digest") if name in table]]
 
 
-def _settings_yaml(args: SpectroTrainingArguments, loaded_from: str | None) -> str:
+def _settings_yaml(args: SpectroTrainingArguments, backbone: Backbone) -> str:
     """Enough to repeat the run with --config, even after the defaults change."""
-    args = args.changed(model=loaded_from or args.model)  # A loaded model's scratch copy is gone after the run.
+    # With no origin, --config must ask for a --model, and not train the default one unasked.
+    args = args.changed(model=backbone.origin or backbone.public_name)
     settings = {"model": args.model, **args.non_default(), **public_settings(args)}
     for name in ("output_dir", "push_to_hub", "resume_from_checkpoint"):
         settings.pop(name, None)

@@ -22,7 +22,7 @@ from ..errors import SpectroError, listing
 from ..evaluation.saved_model import SPLIT_FILE, seen_in_training
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.settings import ClipSurvey, describe, tutorial_extractor
-from ..files import read_json, write_json
+from ..files import read_json
 from ..models.backbone import Backbone
 from ..models.loading import load_extractor, quiet_transformers
 from ..models.shallow import Shallow
@@ -34,8 +34,6 @@ def saved_copy(model: PreTrainedModel, scratch: Path) -> str:
     origin = model.name_or_path
     with quiet_transformers():
         model.save_pretrained(folder := scratch / (Path(origin).resolve().name if origin else type(model).__name__))
-    if origin and not Path(origin).is_absolute() and not Path(origin).exists():
-        write_json(folder / "metrics.json", {"base_model": origin})  # From the Hub, so the card must credit it.
     for name in ("preprocessor_config.json", "metrics.json", SPLIT_FILE):
         if origin and Path(origin, name).is_file():
             shutil.copyfile(Path(origin, name), folder / name)

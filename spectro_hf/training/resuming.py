@@ -17,6 +17,7 @@ from .arguments import SpectroTrainingArguments
 
 # Written last, so a checkpoint that has it is whole.
 MARKER = "run.json"
+CLOCK = "seconds_trained.json"
 LEAST_SECONDS_BETWEEN_SAVES = 30
 MODEL_COPY_PREFIX = "spectro-hf-model-"
 # These change nothing that a checkpoint holds.
@@ -82,7 +83,15 @@ class ResumePoints(TrainerCallback):
 
     def __init__(self, identity: dict[str, Any], accelerator: Accelerator, *, timed: bool) -> None:
         self.identity, self.accelerator, self.timed = identity, accelerator, timed
-        self.due = self.step_ended = 0.0
+        self.due = self.step_ended = self.began = 0.0
+
+    def start_clock(self, checkpoint: str | None) -> None:
+        earlier = read_json(Path(checkpoint, CLOCK)) if checkpoint and Path(checkpoint, CLOCK).is_file() else 0.0
+        self.began = time.monotonic() - earlier
+
+    @property
+    def seconds_trained(self) -> float:
+        return time.monotonic() - self.began
 
     def on_train_begin(self, *_: Any, **__: Any) -> None:
         self.due = time.monotonic() + LEAST_SECONDS_BETWEEN_SAVES
@@ -101,6 +110,7 @@ class ResumePoints(TrainerCallback):
         self.accelerator.wait_for_everyone()
         folder = Path(args.output_dir, f"checkpoint-{state.global_step}")
         if args.should_save and folder.is_dir():
+            write_json(folder / CLOCK, self.seconds_trained)
             write_json(folder / MARKER, self.identity)
         now = time.monotonic()
         self.due = now + max(LEAST_SECONDS_BETWEEN_SAVES, 40 * (now - self.step_ended))

@@ -3,7 +3,6 @@
 import math
 import os
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -54,7 +53,7 @@ from .preparation import as_one_source, fitted_to, prepare_split, run_facts, sav
 from .quick_layers import quick_layers
 from .resuming import MODEL_COPY_PREFIX, ResumePoints, remove_checkpoints, run_identity, starting_point
 from .runtime import TrainingProgress, reclaim_cores
-from .tuning import prepare_for_tuning, recipe_optimizer, scale_rate
+from .tuning import check_tuning, prepare_for_tuning, recipe_optimizer, scale_rate
 
 
 class SpectroTrainer(Trainer):
@@ -90,9 +89,9 @@ class SpectroTrainer(Trainer):
             raise SpectroError(
                 "SpectroTrainer takes SpectroTrainingArguments, which has every TrainingArguments field."
             )
-        self.loaded_from = None
+        origin = None
         if isinstance(model, PreTrainedModel):
-            self.loaded_from = model.name_or_path or type(model).__name__
+            origin = model.name_or_path
             self._model_copy = tempfile.TemporaryDirectory(prefix=MODEL_COPY_PREFIX)
             model = saved_copy(model, Path(self._model_copy.name))
         if misplaced := [name for name in trainer_options if name in vars(args)]:
@@ -103,6 +102,9 @@ class SpectroTrainer(Trainer):
         if isinstance(backbone := open_model(args.model, args), Shallow):
             raise SpectroError(f"{args.model} could be saved only as a pickle. Score it with `compare` or `cv`.")
         self.backbone = backbone
+        if origin is not None:
+            backbone.origin = origin
+        check_tuning(backbone, args)
         if isinstance(source, Split):
             self.split, extractor = source, processing_class
         else:
@@ -142,19 +144,19 @@ class SpectroTrainer(Trainer):
         self.remove_callback(PrinterCallback)
         self.remove_callback(ProgressCallback)
         self.add_callback(TrainingProgress)
-        timed = not self._keeps_checkpoints
-        self.add_callback(ResumePoints(self._identity, self.accelerator, timed=timed))
+        self._resume_points = ResumePoints(self._identity, self.accelerator, timed=not self._keeps_checkpoints)
+        self.add_callback(self._resume_points)
         if self.args.early_stopping_patience:
             self.add_callback(EarlyStoppingCallback(self.args.early_stopping_patience))
 
     def train(self, resume_from_checkpoint: str | bool | None = None, **options: Any) -> Any:
         """Train, from where the same run was killed if it was, then calibrate on the validation split."""
         resume = starting_point(self.args, self._identity, resume_from_checkpoint)
-        start = time.perf_counter()
+        self._resume_points.start_clock(resume)  # The Trainer's own misses the embedding, and what a killed run did.
         with reusing_memory(), self._feeding():
             output = super().train(resume, **options)
             self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
-        self._train_seconds = time.perf_counter() - start  # The Trainer's own clock misses the embedding.
+        self._train_seconds = self._resume_points.seconds_trained
         # Each process has its own batch-norm statistics, and scores must be those of the saved ones.
         for buffer in self.model.buffers():
             broadcast(buffer)

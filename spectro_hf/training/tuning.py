@@ -13,10 +13,16 @@ from ..models.vision_transformers import drop_patches
 from .arguments import SpectroTrainingArguments
 
 
+def check_tuning(backbone: Backbone, args: SpectroTrainingArguments) -> None:
+    """What can be refused before any audio is read."""
+    if args.crop_share not in (None, 1) and backbone.recipe.crop_share == 1:
+        raise SpectroError(
+            f"--crop_share is for convolutional backbones, and {backbone.public_name} takes one size only."
+        )
+
+
 def prepare_for_tuning(model: PreTrainedModel, backbone: Backbone, args: SpectroTrainingArguments) -> None:
     """Freeze what `args` say, and make a transformer drop patches while it trains."""
-    if args.crop_share != 1 and backbone.recipe.crop_share == 1:
-        raise SpectroError(f"--crop_share is for convolutional backbones, and {args.model} takes one size only.")
     saves_memory = args.gradient_checkpointing or getattr(args, "activation_checkpointing", False)  # Its newer name.
     if saves_memory and not model.supports_gradient_checkpointing:
         raise SpectroError(
