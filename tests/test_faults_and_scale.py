@@ -1,5 +1,6 @@
 """Kills, full disks, several processes and streaming."""
 
+import logging
 import resource
 import signal
 import socket
@@ -50,7 +51,9 @@ def test_killed_in_features_training_and_saving_it_ends_as_an_unbroken_run(train
 
 
 @pytest.mark.parametrize("flags", [("--balance_classes",), ("--early_stopping_patience", 3, "--validation_size", 0.3)])
-def test_resuming_within_an_epoch_keeps_the_order_and_the_patience(backbones, tones, cli, tmp_path, monkeypatch, flags):
+def test_resuming_within_an_epoch_keeps_the_order_and_the_patience(
+    backbones, tones, cli, tmp_path, monkeypatch, caplog, flags
+):
     train = ("train", "--model", backbones["resnet"], "--dataset", tones, *QUICK, *flags)
     train += ("--per_device_train_batch_size", 3, "--gradient_accumulation_steps", 2, "--output_dir")
     cli(*train, tmp_path / "whole")
@@ -64,10 +67,13 @@ def test_resuming_within_an_epoch_keeps_the_order_and_the_patience(backbones, to
     with monkeypatch.context() as patch:
         patch.setattr("spectro_hf.training.resuming.LEAST_SECONDS_BETWEEN_SAVES", 0)
         patch.setattr(SpectroTrainer, "training_step", interrupted)
-        cli(*train, tmp_path / "broken", code=130)
+        assert "same command" in cli(*train, tmp_path / "broken", code=130).err
+    assert "unfinished run" in cli("predict", tmp_path / "broken", tones, code=2).err
     for clock in (tmp_path / "broken").glob("checkpoint-*/seconds_trained.json"):
         clock.write_text(str(read_json(clock) + 1000))
-    assert "Resuming from" in cli(*train, tmp_path / "broken").err
+    monkeypatch.setattr(logging.getLogger("transformers"), "handlers", [caplog.handler])
+    assert "Resuming from" in cli(*train, tmp_path / "broken").err and "do not match" not in caplog.text
+    assert "logging_steps" not in (tmp_path / "broken" / "training_config.yaml").read_text()
     assert read_json(tmp_path / "broken" / "metrics.json")["train_seconds"] > 1000
     assert len({(tmp_path / run / "model.safetensors").read_bytes() for run in ("whole", "broken")}) == 1
 

@@ -62,6 +62,7 @@ def test_the_tutorial_recipe_gives_the_tutorials_image_and_settings(backbones, c
     expected = {"learning_rate": 1e-4, "num_train_epochs": 10, "per_device_train_batch_size": 32, "bf16": False}
     expected |= {"lr_scheduler_type": "constant", "weight_decay": 0, "patch_keep": 1, "frozen_share": 0, "gain_db": 0}
     assert settings | expected == settings
+    assert "| max_steps | 1 |" in (card := (out / "README.md").read_text()) and "num_train_epochs" not in card
     ours = SoundClassifier.from_pretrained(out).engine.extractor(tone(2800, 1, 3, 22_050))["pixel_values"][0]
     inside = np.s_[..., 10:-10]  # torchaudio mirrors the ends, where we pad with silence.
     assert torch.allclose(ours[inside], tutorial.to_image({"audio": clip})["pixel_values"][inside], 0.01, 0.02)
@@ -123,6 +124,8 @@ def test_int8_shrinks_a_convnext_whose_weights_are_mostly_matrices(trained, tmp_
     operators = {node.op_type for node in onnx.load(tmp_path / "True" / "model.onnx").graph.node}
     assert "MatMulInteger" in operators and small["megabytes"] < full["megabytes"]
     assert small["mean_difference"] < 0.05
+    with pytest.raises(SpectroError, match="is an ONNX export"):
+        SpectroTrainer(tmp_path / "True", arguments(tmp_path / "again"))
 
 
 def test_freeze_backbone_changes_only_the_head(train_resnet, backbones, tmp_path):

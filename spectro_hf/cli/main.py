@@ -48,16 +48,19 @@ def main(argv: Sequence[str] | None = None) -> None:
     command = parser.parse_args(argv[:1] or ["--help"]).command
     # Idle OpenMP threads spin for milliseconds by default, which slows training tenfold once other work takes a core.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
-    with one_line_errors():
-        getattr(import_module(f".{COMMANDS[command][0]}", __package__), command)(argv[1:])
+    module = COMMANDS[command][0]
+    with one_line_errors(resumable=module == "training"):
+        getattr(import_module(f".{module}", __package__), command)(argv[1:])
 
 
 @contextmanager
-def one_line_errors() -> Iterator[None]:
+def one_line_errors(*, resumable: bool = True) -> Iterator[None]:
     """Exit with a message, not a traceback, on whatever the user can mend."""
     try:
         yield
     except KeyboardInterrupt:
+        if resumable:
+            print("\nInterrupted. Run the same command to carry on.", file=sys.stderr)
         sys.exit(130)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

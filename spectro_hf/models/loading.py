@@ -49,6 +49,10 @@ def quiet_transformers() -> Iterator[None]:
 
 def load_config(name: str, **hub_options: Any) -> PretrainedConfig:
     if os.path.exists(name) and not Path(name, "config.json").is_file():
+        if any(Path(name).glob("*.onnx")):
+            raise SpectroError(f"{name} is an ONNX export, and this needs the model's folder that it was made from.")
+        if any(Path(name).glob("checkpoint-*")):
+            raise SpectroError(f"{name} holds an unfinished run. Repeat its training command to finish it.")
         raise SpectroError(f"{name} is not a model: it has no config.json. Give a model's folder or its Hub id.")
     try:
         settings, _ = PretrainedConfig.get_config_dict(name, **hub_options)

@@ -45,6 +45,8 @@ def check_output_dir(folder: Path, *, overwrite: bool) -> None:
 
 def public_settings(args: SpectroTrainingArguments) -> dict[str, Any]:
     values = args.to_dict()
+    if args.max_steps > 0:  # It overrules the epochs.
+        values["num_train_epochs"] = None
     return {name: values[name] for name in PUBLIC_SETTINGS if values[name] not in (None, -1)}
 
 

@@ -2,6 +2,8 @@
 
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +72,19 @@ def starting_point(args: SpectroTrainingArguments, identity: dict[str, Any], ask
     if own:
         say(f"Resuming from {own[-1]}.")
     return str(own[-1]) if own else None
+
+
+@contextmanager
+def intervals_of(checkpoint: str | None, args: SpectroTrainingArguments) -> Iterator[None]:
+    """A checkpoint holds a share of the run as a count of steps, and the Trainer would warn that the two differ."""
+    names = ("logging_steps", "eval_steps", "save_steps") if checkpoint else ()
+    shares = {name: share for name in names if 0 < (share := getattr(args, name) or 0) < 1}
+    for name in shares:
+        setattr(args, name, read_json(Path(str(checkpoint), "trainer_state.json"))[name])
+    try:
+        yield
+    finally:
+        vars(args).update(shares)
 
 
 def remove_checkpoints(folder: Path, *, keep: list[Path]) -> None:

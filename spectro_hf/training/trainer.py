@@ -51,7 +51,7 @@ from .head_only import EmbeddedBatches, skipping_backbone
 from .outputs import check_output_dir, write_run
 from .preparation import as_one_source, fitted_to, prepare_split, run_facts, saved_copy, unheard_by
 from .quick_layers import quick_layers
-from .resuming import MODEL_COPY_PREFIX, ResumePoints, remove_checkpoints, run_identity, starting_point
+from .resuming import MODEL_COPY_PREFIX, ResumePoints, intervals_of, remove_checkpoints, run_identity, starting_point
 from .runtime import TrainingProgress, reclaim_cores
 from .tuning import check_tuning, prepare_for_tuning, recipe_optimizer, scale_rate
 
@@ -153,7 +153,7 @@ class SpectroTrainer(Trainer):
         """Train, from where the same run was killed if it was, then calibrate on the validation split."""
         resume = starting_point(self.args, self._identity, resume_from_checkpoint)
         self._resume_points.start_clock(resume)  # The Trainer's own misses the embedding, and what a killed run did.
-        with reusing_memory(), self._feeding():
+        with reusing_memory(), self._feeding(), intervals_of(resume, self.args):
             output = super().train(resume, **options)
             self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
         self._train_seconds = self._resume_points.seconds_trained
