@@ -84,7 +84,8 @@ def intervals_of(checkpoint: str | None, args: SpectroTrainingArguments) -> Iter
     try:
         yield
     finally:
-        vars(args).update(shares)
+        for name, share in shares.items():
+            setattr(args, name, share)
 
 
 def remove_checkpoints(folder: Path, *, keep: list[Path]) -> None:
