@@ -19,7 +19,7 @@ from hypothesis import HealthCheck, settings  # noqa: E402
 from spectro_hf.cli.main import main  # noqa: E402
 
 from . import tiny_models  # noqa: E402
-from .helpers import PITCHES, QUICK, tone, write, write_classes  # noqa: E402
+from .helpers import PITCHES, QUICK, RELEASED, read_json, tone, write, write_classes  # noqa: E402
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, suppress_health_check=HealthCheck)
 settings.load_profile("quick")
@@ -52,6 +52,17 @@ def train_resnet(cli, backbones, tones):
         cli("train", "--model", backbones["resnet"], "--dataset", tones, "--output_dir", folder, *flags, *QUICK)
 
     return run
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A fresh copy of the folders that a release wrote, and the record of its commands and scores."""
+
+    def unpack(version):
+        shutil.unpack_archive(RELEASED / f"{version}.tar.xz", tmp_path / version, filter="data")
+        return tmp_path / version, read_json(RELEASED / f"{version}.json")
+
+    return unpack
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ import pytest
 import soundfile
 
 ROOT = Path(__file__).parents[1]
+RELEASED = ROOT / "tests" / "released"
 DATA = Path(os.environ.get("SPECTRO_HF_DATA", ROOT.parent / "shared" / "data"))
 needs_real_audio = pytest.mark.skipif(not DATA.is_dir(), reason="the real audio is absent")
 RATE = 8000
