@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -37,6 +38,16 @@ def wav_bytes(samples, rate=RATE):
     buffer = io.BytesIO()
     soundfile.write(buffer, samples, rate, format="WAV")
     return buffer.getvalue()
+
+
+def encode(path, container, codec, samples, rate):
+    with av.open(str(path), "w", format=container) as output:
+        stream = output.add_stream(codec, rate=rate, layout="mono")
+        stream.bit_rate = 12_200 if "amr" in codec else 64_000
+        frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
+        frame.sample_rate, frame.pts = rate, 0
+        output.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
 
 
 def write_classes(folder, pitches=PITCHES, each=12, first=0):

@@ -9,21 +9,11 @@ from scipy.io import wavfile
 from spectro_hf.audio.decoding import AudioError, read_audio
 from spectro_hf.audio.samples import to_mono
 
-from .helpers import DATA, needs_real_audio, tone, wav_bytes, write
+from .helpers import DATA, encode, needs_real_audio, tone, wav_bytes, write
 
 
 def pitch(samples, rate):
     return np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples)
-
-
-def encode(path, container, codec, samples, rate):
-    with av.open(str(path), "w", format=container) as output:
-        stream = output.add_stream(codec, rate=rate, layout="mono")
-        stream.bit_rate = 12_200 if "amr" in codec else 64_000
-        frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
-        frame.sample_rate = rate
-        output.mux([*stream.encode(frame), *stream.encode(None)])
-    return path
 
 
 @pytest.mark.parametrize(

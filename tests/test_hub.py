@@ -18,6 +18,7 @@ PUBLISHED = {
     *("README.md", "config.json", "model.safetensors", "preprocessor_config.json", "metrics.json", "handler.py"),
     *("requirements.txt", "confusion_matrix.png", "pipeline_spectrogram.py", "feature_extraction_spectrogram.py"),
     *("decoding.py", "loading.py", "samples.py", "spectra.py", "windowing.py"),
+    *("containers.py", "streams.py", "ffmpeg_decoder.py", "libsndfile_decoder.py"),
 }
 
 

@@ -1,87 +1,91 @@
-"""Audio files to mono samples, with no system FFmpeg.
+"""Audio files to mono samples, whole or not at all, with no system FFmpeg.
 
 This file is copied into checkpoints with its imports.
 """
 
-import io
-import math
-import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from itertools import chain
-from typing import BinaryIO
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from functools import lru_cache
 
 import numpy as np
-import soundfile
+import soxr
 
-from .samples import mix_down
+from .containers import Part, parts_of
+from .ffmpeg_decoder import open_with_ffmpeg
+from .libsndfile_decoder import open_with_libsndfile
+from .streams import AudioError, AudioStream, ByteRange, EncodedAudio
 
 MAX_CHANNELS = 256
 MIN_RATE, MAX_RATE = 100, 1_000_000
 # These two bound what is held in memory whole; `open_audio` reads any length.
 MAX_CLIP_SECONDS = 4 * 3600
 MAX_CLIP_SAMPLES = 2**30
-BLOCK_VALUES = 2**20
-
-EncodedAudio = str | os.PathLike | bytes
-
-
-class AudioError(ValueError):
-    """Audio that cannot be used. The message says why."""
-
-
-@dataclass
-class AudioStream:
-    """An open recording: its header, and an iterator over mono float32 blocks."""
-
-    rate: int
-    channels: int
-    seconds: float | None
-    blocks: Iterator[np.ndarray]
 
 
 def read_audio(source: EncodedAudio, start: float = 0.0, end: float | None = None) -> tuple[np.ndarray, int]:
     """Decode a path or a file's bytes, from `start` to `end` seconds, to mono float32 samples and their rate."""
     with open_audio(source, start, end) as stream:
-        return collect(stream), stream.rate
-
-
-def collect(stream: AudioStream) -> np.ndarray:
-    """All of a stream's samples, refusing a header that claims too many before any is read."""
-    most = min(MAX_CLIP_SECONDS * stream.rate, MAX_CLIP_SAMPLES)
-    too_long = AudioError(
-        f"longer than the {most / stream.rate / 3600:.2g} hours a clip may have; "
-        "cut it with start and end columns, or use `spectro-hf detect`"
-    )
-    if (stream.seconds or 0) * stream.rate > most:
-        raise too_long
-    blocks, count = [], 0
-    for block in stream.blocks:
-        blocks.append(block)
-        count += len(block)
-        if count > most:
+        most = min(MAX_CLIP_SECONDS * stream.rate, MAX_CLIP_SAMPLES)
+        too_long = AudioError(
+            f"longer than the {most / stream.rate / 3600:.2g} hours a clip may have; "
+            "cut it with start and end columns, or use `spectro-hf detect`"
+        )
+        if (min(stream.seconds or 0, end or np.inf) - start) * stream.rate > most:
             raise too_long
+        blocks, count = [], 0
+        for block in stream.blocks:
+            blocks.append(block)
+            count += len(block)
+            if count > most:
+                raise too_long
+    if not count and start:
+        raise AudioError(f"the clip starts at {start:g} s, after the file's {audio_seconds(source):g} s")
     if not count:
         raise AudioError("holds no samples")
-    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks), stream.rate
+
+
+def audio_seconds(source: EncodedAudio) -> float:
+    """A recording's length. It is decoded only if its header does not say."""
+    return sum(map(_seconds, _parts(source)))
 
 
 @contextmanager
 def open_audio(source: EncodedAudio, start: float = 0.0, end: float | None = None) -> Iterator[AudioStream]:
     """Open a recording of any length for reading block by block."""
-    with ExitStack() as stack:
-        try:
-            file = io.BytesIO(source) if isinstance(source, bytes) else stack.enter_context(open(source, "rb"))
-        except OSError as error:
-            raise AudioError((error.strerror or str(error)).lower()) from error
-        head = file.read(12)
-        file.seek(0)
-        if not head:
-            raise AudioError("the file is empty")
-        container = _container_soundfile_lacks(head)
-        opener = _open_av(file, container, start, end) if container else _open_soundfile(source, start, end)
-        stream = stack.enter_context(opener)
+    parts = _parts(source)
+    if len(parts) == 1:
+        with _open_part(parts[0], start, end) as stream:
+            yield stream
+        return
+    with _open_part(parts[0]) as first, closing(_joined_blocks(parts, first.rate, start, end)) as blocks:
+        yield AudioStream(first.rate, first.channels, sum(map(_seconds, parts)), blocks)
+
+
+def _parts(source: EncodedAudio) -> list[Part]:
+    try:
+        return (parts_of if isinstance(source, bytes) else _cached_parts)(ByteRange.of(source))
+    except OSError as error:
+        raise AudioError((error.strerror or str(error)).lower()) from error
+
+
+def _seconds(part: Part) -> float:
+    return (_measure if isinstance(part.bytes.source, bytes) else _cached_measure)(part)
+
+
+def _measure(part: Part) -> float:
+    with _open_part(part) as stream:
+        return stream.seconds or sum(map(len, stream.blocks)) / stream.rate
+
+
+# Each of a recording's cuts asks these again.
+_cached_parts, _cached_measure = lru_cache(maxsize=1024)(parts_of), lru_cache(maxsize=1024)(_measure)
+
+
+@contextmanager
+def _open_part(part: Part, start: float = 0.0, end: float | None = None) -> Iterator[AudioStream]:
+    uses_ffmpeg = part.decoder == "ffmpeg" or (start > 0 and part.seeks_slowly)
+    with (open_with_ffmpeg if uses_ffmpeg else open_with_libsndfile)(part, start, end) as stream:
         if stream.channels > MAX_CHANNELS:
             raise AudioError(f"claims {stream.channels} channels; the limit is {MAX_CHANNELS}")
         if not MIN_RATE <= stream.rate <= MAX_RATE:
@@ -89,72 +93,19 @@ def open_audio(source: EncodedAudio, start: float = 0.0, end: float | None = Non
         yield stream
 
 
-def _container_soundfile_lacks(head: bytes) -> str | None:
-    """FFmpeg's name for the container. Naming it keeps FFmpeg from following playlists to other files."""
-    if head[4:8] == b"ftyp":
-        return "mov"
-    if head[:2] in (b"\xff\xf1", b"\xff\xf9"):
-        return "aac"
-    return {b"\x1aE\xdf\xa3": "matroska", b"caff": "caf", b"#!AM": "amr"}.get(head[:4])
+def _joined_blocks(parts: list[Part], rate: int, start: float, end: float | None) -> Generator[np.ndarray, None, None]:
+    """Recordings that were joined into one file, one after another and at the first one's rate."""
+    offset = 0.0
+    for part in parts:
+        if end is not None and offset >= end:
+            return
+        if offset + _seconds(part) > start:
+            with _open_part(part, max(start - offset, 0), None if end is None else end - offset) as stream:
+                yield from stream.blocks if stream.rate == rate else _resampled(stream, rate)
+        offset += _seconds(part)
 
 
-def _mono(block: np.ndarray, full_scale: int = 1) -> np.ndarray:
-    mono = mix_down(block, full_scale)
-    if not np.isfinite(mono).all():
-        raise AudioError("holds NaN or infinite samples")
-    return mono
-
-
-@contextmanager
-def _open_soundfile(source: EncodedAudio, start: float, end: float | None) -> Iterator[AudioStream]:
-    def blocks(sound: soundfile.SoundFile, remaining: float) -> Iterator[np.ndarray]:
-        size = BLOCK_VALUES // sound.channels
-        # NumPy converts 16-bit samples several times faster than libsndfile does.
-        kind = "int16" if sound.subtype == "PCM_16" else "float32"
-        while remaining > 0 and len(block := sound.read(int(min(size, remaining)), kind, always_2d=True)):
-            remaining -= len(block)
-            yield _mono(block, 2**15 if kind == "int16" else 1)
-
-    try:
-        with soundfile.SoundFile(io.BytesIO(source) if isinstance(source, bytes) else source) as sound:
-            rate, first = sound.samplerate, round(start * sound.samplerate)
-            if first and first >= sound.frames:
-                raise AudioError(f"the clip starts at {start:g} s, after the file's {sound.frames / rate:g} s")
-            if first:
-                sound.seek(first)
-            count = min(sound.frames, math.inf if end is None else round(end * rate)) - first
-            # libsndfile reports the largest int64 when a header has no length.
-            yield AudioStream(rate, sound.channels, count / rate if count < 2**62 else None, blocks(sound, count))
-    except soundfile.LibsndfileError as error:
-        # For a damaged MP3, libsndfile claims that the file does not exist.
-        reason = "damaged" if "does not exist" in error.error_string else error.error_string.rstrip(".")
-        raise AudioError(f"not readable as audio ({reason})") from error
-
-
-@contextmanager
-def _open_av(file: BinaryIO, container_name: str, start: float, end: float | None) -> Iterator[AudioStream]:
-    import av
-
-    def blocks(frames: Iterator[av.AudioFrame], rate: int) -> Iterator[np.ndarray]:
-        to_float = av.AudioResampler(format="fltp", rate=rate, frame_size=2**14)
-        first, last = round(start * rate), math.inf if end is None else round(end * rate)
-        position = 0
-        for decoded in chain(frames, [None]):
-            for frame in to_float.resample(decoded):
-                if position + frame.samples > first:
-                    wanted = slice(max(first - position, 0), int(min(last - position, frame.samples)))
-                    yield _mono(frame.to_ndarray().T[wanted])
-                position += frame.samples
-                if position >= last:
-                    return
-
-    try:
-        with av.open(file, mode="r", format=container_name) as container:
-            frames = container.decode(audio=0) if container.streams.audio else iter(())
-            if (head := next(frames, None)) is None:
-                raise AudioError("holds no audio track")
-            seconds = container.duration and min(container.duration / av.time_base, end or math.inf) - start
-            rate = head.sample_rate
-            yield AudioStream(rate, head.layout.nb_channels, seconds, blocks(chain([head], frames), rate))
-    except (av.FFmpegError, UnicodeDecodeError) as error:
-        raise AudioError(f"not readable as audio ({getattr(error, 'strerror', 'its tags are not UTF-8')})") from error
+def _resampled(stream: AudioStream, rate: int) -> Iterator[np.ndarray]:
+    resampler = soxr.ResampleStream(stream.rate, rate, 1)
+    yield from map(resampler.resample_chunk, stream.blocks)
+    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)

@@ -1,24 +1,41 @@
 """Finding audio files, and encoding excerpts for a browser."""
 
 import io
+import mimetypes
 import os
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
+from .containers import HEAD_BYTES, format_of
 from .samples import resample
 
 AUDIO_SUFFIXES = (
     *(".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".aif", ".aiff"),
-    *(".aifc", ".au", ".m4a", ".mp4", ".aac", ".3gp", ".3gpp", ".amr", ".caf", ".webm", ".weba", ".mka"),
-    # Most of these cannot be read, but should be reported and not passed over.
-    *(".wma", ".ape", ".wv", ".ac3", ".sph", ".voc", ".w4v", ".wac"),
+    *(".aifc", ".au", ".m4a", ".m4b", ".aac", ".amr", ".caf", ".weba", ".mka", ".mp2", ".spx", ".wma", ".ape"),
+    *(".wv", ".ac3", ".sph", ".voc"),
+    *(".mp4", ".m4v", ".mov", ".3gp", ".3gpp", ".3g2", ".webm", ".mkv", ".avi", ".wmv", ".flv", ".ogv", ".mpg"),
+    *(".mpeg", ".mts", ".m2ts"),
+    *(".w4v", ".wac"),  # These cannot be read, but should be reported and not passed over.
 )
 
 
 def is_audio_name(name: object) -> bool:
     return isinstance(name, str) and name.lower().endswith(AUDIO_SUFFIXES)
+
+
+def is_audio_file(path: Path) -> bool:
+    """By its name or, if that says nothing of its type, by its first bytes."""
+    if is_audio_name(path.name):
+        return True
+    kind = mimetypes.guess_type(path.name)[0]
+    if (kind and not kind.startswith(("audio/", "video/"))) or not path.is_file() or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        head = file.read(HEAD_BYTES)
+    # Any file could start with the two bytes that mark a bare frame.
+    return head.startswith(b"ID3") or format_of(head) in ("wav", "aiff", "flac", "ogg", "matroska", "caf", "mpegts")
 
 
 def visible_files(root: Path) -> list[Path]:
@@ -41,7 +58,7 @@ def audio_files(paths: list[str]) -> list[str]:
     files: list[str] = []
     for path in paths:
         below = visible_files(Path(path)) if os.path.isdir(path) else []
-        files.extend([str(file) for file in below if is_audio_name(file.name)] or [path])
+        files.extend([str(file) for file in below if is_audio_file(file)] or [path])
     return files
 
 

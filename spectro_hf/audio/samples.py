@@ -3,6 +3,7 @@
 This file is copied into checkpoints with its imports.
 """
 
+import math
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -11,19 +12,28 @@ import numpy as np
 import soxr
 
 MAX_ARRAY_CHANNELS = 8
+LOUDEST_FLOAT = 64  # +36 dBFS. 32-bit float recorders pass 1, but not this.
 
 
-def to_mono(audio: Any) -> np.ndarray:
+def to_mono(audio: Any, full_scale: float | None = None) -> np.ndarray:
     """An array or tensor, (samples,) or with channels on its shorter axis, as float32 (samples,) in [-1, 1]."""
+    samples = as_array(audio)
+    full_scale = full_scale or full_scale_of(samples)
+    if full_scale != 1:
+        samples = samples / full_scale - (samples.dtype.kind == "u")
+    if samples.ndim == 2:
+        samples = mix_down(samples if np.argmin(samples.shape) else samples.T)
+    return np.ascontiguousarray(samples, dtype=np.float32)
+
+
+def as_array(audio: Any) -> np.ndarray:
+    """One clip's samples as they were given, in NumPy."""
     if hasattr(audio, "detach"):
         audio = audio.detach().cpu()
         audio = audio.float() if audio.is_floating_point() else audio
     samples = np.atleast_1d(np.asarray(audio))
     if samples.dtype.kind not in "fiu":
         raise ValueError(f"Expected audio samples, got {type(audio).__name__}.")
-    if samples.dtype.kind != "f" and samples.itemsize <= 4:
-        half_range = 2.0 ** (8 * samples.itemsize - 1)
-        samples = samples / half_range - (samples.dtype.kind == "u")
     if samples.ndim > 2 or (samples.ndim == 2 and min(samples.shape) > MAX_ARRAY_CHANNELS):
         raise ValueError(
             f"Expected one clip with at most {MAX_ARRAY_CHANNELS} channels, got shape {samples.shape}. "
@@ -31,14 +41,38 @@ def to_mono(audio: Any) -> np.ndarray:
         )
     if not samples.size:
         raise ValueError("The audio holds no samples.")
-    if samples.ndim == 2:
-        samples = mix_down(samples if np.argmin(samples.shape) else samples.T)
-    if not np.isfinite(samples).all():
+    return samples
+
+
+def full_scale_of(samples: np.ndarray, *, at_least: float = 1.0) -> float:
+    """The value that stands for 1.0. A wide type does not say it: 16-bit values are often held as floats or int64.
+
+    In a stream, pass the earlier pieces' result as `at_least`, so that a quiet piece is not amplified.
+    """
+    kind, bits = samples.dtype.kind, 8 * samples.itemsize
+    if kind == "u" or (kind == "i" and bits <= 16):
+        return 2.0 ** (bits - 1)
+    peak = max(-float(samples.min()), float(samples.max()))
+    if not math.isfinite(peak):
         raise ValueError("The audio holds NaN or infinite samples.")
-    return np.ascontiguousarray(samples, dtype=np.float32)
+    if kind == "f" and at_least == 1 and (peak <= 1 or (peak < LOUDEST_FLOAT and (samples % 1).any())):
+        return 1.0
+    # Readers put 16 and 24 bits at the top of an int32.
+    if kind == "i" and peak <= 2**31 and (at_least == 2**31 or peak > 2**23 or _low_bytes_are_empty(samples)):
+        return 2.0**31
+    if peak <= 2 ** (16 if kind == "f" else 15):  # Filtering 16-bit values as floats can overshoot.
+        return 2.0**15
+    raise ValueError(
+        f"The samples reach {peak:.3g}, so their full scale is unclear. "
+        "Divide them by it (2**23 for 24 bits, 2**31 for 32), to get floats from -1 to 1."
+    )
 
 
-def mix_down(block: np.ndarray, full_scale: int = 1) -> np.ndarray:
+def _low_bytes_are_empty(samples: np.ndarray) -> bool:
+    return samples.itemsize == 4 and bool(samples.any()) and not (samples & 0xFF).any()
+
+
+def mix_down(block: np.ndarray, full_scale: float = 1) -> np.ndarray:
     """(samples, channels) as their float32 mean. Adding columns is several times faster than `mean(axis=1)`."""
     mono = block[:, 0].astype(np.float32)
     if block.shape[1] == 2 and _is_inverted(block):

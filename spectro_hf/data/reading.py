@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
-from ..audio.decoding import AudioError, open_audio, read_audio
+from ..audio.decoding import AudioError, audio_seconds, read_audio
 from ..audio.samples import decoded_part, encoded_part
 from ..console import say
 from ..errors import SpectroError
@@ -33,10 +33,8 @@ def read_row(row: Row) -> tuple[np.ndarray, int]:
         if not len(samples):
             raise AudioError(f"the clip starts at {start:g} s, after the audio ends")
         return samples, rate
-    if start and end is not None:
-        with open_audio(encoded) as whole:
-            if _is_already_cut(whole.seconds or 0, start, end):
-                start, end = 0.0, None
+    if start and end is not None and _is_already_cut(audio_seconds(encoded), start, end):
+        start, end = 0.0, None
     return read_audio(encoded, start, end)
 
 

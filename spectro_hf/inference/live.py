@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..audio.samples import to_mono
+from ..audio.samples import as_array, full_scale_of, to_mono
 from .engine import Engine
 from .events import Decider, DetectionOptions
 from .scanning import Scanner, Window
@@ -38,10 +38,11 @@ def listen_to(
             "skipped": window.skipped,
         }
 
-    asked = time.monotonic()
+    asked, full_scale = time.monotonic(), 1.0
     for chunk in chunks:
         if len(chunk):
-            samples, now = to_mono(chunk), time.monotonic()
+            full_scale = full_scale_of(as_array(chunk), at_least=full_scale)
+            samples, now = to_mono(chunk, full_scale), time.monotonic()
             if now - asked > 0.25 * len(samples) / rate or not scanner.heard:
                 # Having to wait for the source means that nothing is queued.
                 origin = now - (scanner.heard + len(samples)) / rate
