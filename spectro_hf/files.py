@@ -1,26 +1,31 @@
-"""Writing results so that a crash or a full disk leaves earlier ones whole."""
+"""Hashing, reading and writing single files."""
 
 import hashlib
 import json
 import re
-import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .errors import SpectroError, listing
+from xxhash import xxh3_128
+
+from .errors import SpectroError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-OVERWRITE_ADVICE = "Choose another --output_dir, or pass --overwrite_output_dir to replace them."
 _FORMULA = re.compile(r"(?![-+]?\d+(\.\d+)?$)[=+\-@\t\r]")
 
 
 def stable_hash(*parts: object) -> str:
     """A hash of JSON-like values that is the same in every process."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+def file_digest(path: Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, xxh3_128).hexdigest()  # type: ignore[arg-type]
 
 
 def read_json(path: Path) -> Any:
@@ -59,33 +64,3 @@ def new_file(path: Path, *, overwrite: bool) -> Iterator[Path]:
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)
-
-
-def refuse_overwrite(folder: Path, names: Iterable[str], way_out: str = OVERWRITE_ADVICE) -> None:
-    """Raise if writing `names` into `folder` would replace something."""
-    if folder.exists() and not folder.is_dir():
-        raise SpectroError(f"--output_dir {folder} is a file. Give a folder.")
-    if taken := [name for name in names if (folder / name).exists()]:
-        raise SpectroError(f"{folder} already holds {listing(taken, 4)}. {way_out}")
-
-
-@contextmanager
-def staged(folder: Path, *, last: str, replaces: Iterable[str] = ()) -> Iterator[Path]:
-    """Yield a scratch folder, and move its files into `folder` once all are written.
-
-    The file `last` goes first and arrives last, so its presence means that the rest belongs to it.
-    Files named in `replaces` are removed even if the new set lacks them.
-    """
-    stage = folder / ".staging"
-    shutil.rmtree(stage, ignore_errors=True)
-    stage.mkdir(parents=True)
-    try:
-        yield stage
-        for name in (last, *replaces):
-            (folder / name).unlink(missing_ok=True)
-        written = [path.relative_to(stage) for path in stage.rglob("*") if path.is_file()]
-        for relative in sorted(written, key=lambda path: str(path) == last):
-            (folder / relative).parent.mkdir(exist_ok=True)
-            (stage / relative).replace(folder / relative)
-    finally:
-        shutil.rmtree(stage, ignore_errors=True)

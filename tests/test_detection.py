@@ -170,7 +170,7 @@ def test_the_three_formats_and_the_output_folder(trained, cli, tmp_path):
     write(tmp_path / "in" / "more" / "day.wav", np.zeros(RATE))
     folder = ("detect", trained("resnet"), tmp_path / "in", "--output_dir", tmp_path / "o")
     assert "bad.wav: the file is empty" in cli(*folder, code=1).err
-    written = {path.relative_to(tmp_path / "o").as_posix() for path in (tmp_path / "o").rglob("*.*")}
+    written = {path.relative_to(tmp_path / "o").as_posix() for path in (tmp_path / "o").rglob("[!.]*.*")}
     assert written == {
         f"{stem}.{end}" for stem in ("day", "more/day") for end in ("events.csv", "windows.csv", "timeline.png")
     }

@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,10 @@ from ..audio.decoding import MAX_CHANNELS, MAX_RATE, MIN_RATE
 from ..audio.live import PCM_FORMATS, open_microphone, pcm_chunks
 from ..console import say
 from ..errors import SpectroError
-from ..files import refuse_overwrite, write_csv
+from ..files import write_csv
 from ..inference.classifier import SoundClassifier
 from ..inference.events import DetectionOptions
+from ..output.folder import OutputFolder
 from .prediction import EachFile, model_parser
 from .printing import printable
 
@@ -41,22 +43,27 @@ def detect(argv: Sequence[str]) -> None:
     with EachFile(flags["audio"]) as each:
         if kind != "csv" and folder is None and len(each.files) > 1:
             raise SpectroError(f"--format {kind} describes one recording. For several, add --output_dir.")
+        if folder is None and flags["overwrite_output_dir"]:
+            raise SpectroError("--overwrite_output_dir needs an --output_dir.")
         names, suffixes = _output_names(each.files), (SUFFIXES[kind], ".windows.csv", ".timeline.png")
-        if folder and not flags["overwrite_output_dir"]:
-            refuse_overwrite(folder, [name + suffix for name in names.values() for suffix in suffixes])
-        engine = SoundClassifier.from_pretrained(flags["model"]).engine
-        for number, (file, found) in enumerate(each.map(lambda file: detect_in(engine, file, None, options))):
-            if folder is None:
-                print(format_events(found.events, kind, engine.facts, header=not number), end="", flush=True)
-                continue
-            from ..evaluation.plots import encode, timeline_figure
+        planned = [name + suffix for name in names.values() for suffix in suffixes]
+        output = folder and OutputFolder(folder, "detect", planned, overwrite=flags["overwrite_output_dir"])
+        with output or nullcontext():
+            engine = SoundClassifier.from_pretrained(flags["model"]).engine
+            for number, (file, found) in enumerate(each.map(lambda file: detect_in(engine, file, None, options))):
+                if not output:
+                    print(format_events(found.events, kind, engine.facts, header=not number), end="", flush=True)
+                    continue
+                from ..evaluation.plots import encode, timeline_figure
 
-            events, windows, timeline = (folder / (names[file] + suffix) for suffix in suffixes)
-            events.parent.mkdir(parents=True, exist_ok=True)
-            events.write_text(format_events(found.events, kind, engine.facts), encoding="utf-8")
-            write_csv(windows, found.windows.add_prefix("score_").reset_index())
-            timeline.write_bytes(encode(timeline_figure(found.events, found.windows, found.seconds, Path(file).name)))
-            say(f"{events} (events: {len(found.events)})")
+                with output.staged() as stage:
+                    events, windows, timeline = (stage / (names[file] + suffix) for suffix in suffixes)
+                    events.parent.mkdir(parents=True, exist_ok=True)
+                    events.write_text(format_events(found.events, kind, engine.facts), encoding="utf-8")
+                    write_csv(windows, found.windows.add_prefix("score_").reset_index())
+                    figure = timeline_figure(found.events, found.windows, found.seconds, Path(file).name)
+                    timeline.write_bytes(encode(figure))
+                say(f"{folder / events.relative_to(stage)} (events: {len(found.events)})")
 
 
 def _output_names(files: list[str]) -> dict[str, str]:

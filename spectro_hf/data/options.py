@@ -26,6 +26,10 @@ class DataOptions:
     streaming: bool = option(False, "Read Parquet or WebDataset shards as they are needed, with no cache.")
     cache_dir: str | None = option(None, "Where features are cached; by default, in the `datasets` cache.")
 
+    def data_files(self, dataset: object) -> list[object]:
+        """The paths that reading `dataset` is given."""
+        return [*(dataset if isinstance(dataset, list | tuple) else [dataset]), self.label_map]
+
 
 @dataclass
 class SplitOptions:

@@ -16,10 +16,10 @@ from ..data.options import DataOptions
 from ..data.sources import Source, source_name
 from ..data.splits import in_folds
 from ..data.synthetic import SYNTHETIC
-from ..files import refuse_overwrite, staged
 from ..inference.classifier import SoundClassifier
 from ..inference.torch_engine import TorchEngine
 from ..options import option
+from ..output.folder import OutputFolder, model_files
 from .report import RESULT_FILES, write_results
 from .results import Results
 
@@ -37,8 +37,20 @@ def evaluate_model(
 ) -> dict[str, Any]:
     """Return a model's metrics on `dataset`, matching labels by name, and write its report to `output_dir`."""
     settings = EvaluationOptions(**options)
-    if output_dir is not None and not settings.overwrite_output_dir:
-        refuse_overwrite(Path(output_dir), RESULT_FILES)
+    if output_dir is None:
+        return _evaluate(model, dataset, settings)[0].metrics
+    inputs, overwrite = [*settings.data_files(dataset), *model_files(model)], settings.overwrite_output_dir
+    with OutputFolder(
+        output_dir, "evaluate", RESULT_FILES, last="metrics.json", overwrite=overwrite, inputs=inputs
+    ) as folder:
+        results, engine = _evaluate(model, dataset, settings)
+        title = f"{Path(model).resolve().name} on {results.facts['dataset']}"
+        with folder.staged() as stage:
+            write_results(stage, results, engine.extractor, title=title, engine=engine)
+    return results.metrics
+
+
+def _evaluate(model: str | os.PathLike, dataset: Source, settings: EvaluationOptions) -> tuple[Results, TorchEngine]:
     classifier = SoundClassifier.from_pretrained(model)
     engine = classifier.torch_engine
     if settings.multi_label is None and classifier.multi_label:
@@ -55,12 +67,7 @@ def evaluate_model(
         "test_sharing_source": None if seen is None else int(seen.sum()),
     }
     frequencies = engine.settings.get("class_frequencies")
-    results = Results(clips, score_clips(engine, clips), classifier.thresholds, frequencies, facts)
-    if output_dir is not None:
-        title = f"{Path(model).resolve().name} on {facts['dataset']}"
-        with staged(Path(output_dir), last="metrics.json", replaces=RESULT_FILES) as stage:
-            write_results(stage, results, engine.extractor, title=title, engine=engine)
-    return results.metrics
+    return Results(clips, score_clips(engine, clips), classifier.thresholds, frequencies, facts), engine
 
 
 def score_clips(engine: TorchEngine, clips: Clips) -> np.ndarray:

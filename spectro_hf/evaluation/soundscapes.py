@@ -19,10 +19,11 @@ from ..data.sources import Source
 from ..data.splits import make_split
 from ..data.synthetic import coloured_noise
 from ..errors import SpectroError
-from ..files import refuse_overwrite, staged, write_csv, write_json
+from ..files import write_csv, write_json
 from ..inference.classifier import SoundClassifier
 from ..inference.events import DetectionOptions
 from ..options import option
+from ..output.folder import OutputFolder
 
 SOUNDSCAPE_FILES = ("soundscape.wav", "planted.csv", "detected.csv", "metrics.json")
 SLOPES = {"white": 0.0, "pink": 1.0, "brown": 2.0}
@@ -47,17 +48,20 @@ def score_soundscape(
     **options: Any,
 ) -> dict[str, Any]:
     """Plant the dataset's test clips, run `detect` with the options in `detection`, and score its events."""
-    settings, folder = SoundscapeOptions(**options), Path(output_dir)
+    settings = SoundscapeOptions(**options)
     if not 0 <= settings.gap_seconds <= 600:
         raise SpectroError(f"--gap_seconds must be from 0 to 600, got {settings.gap_seconds:g}.")
-    refuse_overwrite(folder, () if settings.overwrite_output_dir else SOUNDSCAPE_FILES)
-    classifier = SoundClassifier.from_pretrained(model)
-    clips = make_split(open_clips(dataset, settings), settings).test
-    if not len(clips):
-        raise SpectroError("A soundscape needs held-out clips. Give a --test_fold or a --test_size above 0.")
-    clips = in_model_order(clips, classifier.labels, multi_label=classifier.multi_label)
-    clips = clips.examined().readable(skip=settings.skip_unreadable)
-    with staged(folder, last="metrics.json") as stage:
+    inputs, overwrite = [*settings.data_files(dataset), settings.noise], settings.overwrite_output_dir
+    folder = OutputFolder(
+        output_dir, "soundscape", SOUNDSCAPE_FILES, last="metrics.json", overwrite=overwrite, inputs=inputs
+    )
+    with folder, folder.staged() as stage:
+        classifier = SoundClassifier.from_pretrained(model)
+        clips = make_split(open_clips(dataset, settings), settings).test
+        if not len(clips):
+            raise SpectroError("A soundscape needs held-out clips. Give a --test_fold or a --test_size above 0.")
+        clips = in_model_order(clips, classifier.labels, multi_label=classifier.multi_label)
+        clips = clips.examined().readable(skip=settings.skip_unreadable)
         planted = make_soundscape(clips, stage / "soundscape.wav", classifier.engine.facts.sampling_rate, settings)
         planted = planted[~planted["label"].map(DetectionOptions(**detection).is_background).astype(bool)]
         detected = classifier.detect(stage / "soundscape.wav", **detection).assign(file="soundscape.wav")

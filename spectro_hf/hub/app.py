@@ -11,10 +11,9 @@ from huggingface_hub import SpaceCard, SpaceCardData
 from PIL import Image
 
 from ..audio.decoding import AudioError, read_audio
-from ..errors import require
+from ..errors import SpectroError, listing, require
 from ..evaluation.pictures import clip_figure, explanation_figure
 from ..evaluation.plots import encode
-from ..files import refuse_overwrite
 from ..inference.classifier import SoundClassifier
 from ..inference.saliency import can_explain
 from .checkpoint import MODEL_FILES
@@ -66,7 +65,8 @@ def write_space(model: str | os.PathLike, folder: Path) -> None:
     """A folder to upload as a Gradio Space. It carries the library, and the model unless that is on the Hub."""
     gradio = require("gradio", extra="app")
     engine = SoundClassifier.from_pretrained(model).torch_engine
-    refuse_overwrite(folder, SPACE_FILES, way_out="Choose another --space folder.")
+    if taken := [name for name in SPACE_FILES if os.path.lexists(folder / name)]:
+        raise SpectroError(f"{folder} already holds {listing(taken)}. Choose another --space folder.")
     shutil.copytree(Path(__file__).parents[1], folder / "spectro_hf", ignore=shutil.ignore_patterns("__pycache__"))
     location = repr(str(model))
     if os.path.isdir(model):

@@ -11,10 +11,9 @@ from huggingface_hub.utils import validate_repo_id
 
 from ..console import say
 from ..errors import SpectroError, listing
-from ..inference.classifier import SoundClassifier
 from .card import CARD_FILES, with_model_id
 from .checkpoint import MODEL_FILES
-from .widget import add_widget, check_widget_audio, widget_files
+from .widget import add_widget_to_saved, check_widget_audio, widget_files
 
 _ADVICE = {
     401: "The Hub refused the token. Run `hf auth login`, or set HF_TOKEN.",
@@ -41,7 +40,7 @@ def push_model(
     _check_name_and_token(repo_id, token)
     if widget_audio:
         check_widget_audio(widget_audio)
-        add_widget(folder, SoundClassifier.from_pretrained(folder), widget_audio)
+        add_widget_to_saved(folder, widget_audio)
     card = ModelCard.load(folder / "README.md")
     names = [
         name for name in (*MODEL_FILES, *CARD_FILES, "metrics.json", *widget_files(card)) if (folder / name).is_file()

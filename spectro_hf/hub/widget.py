@@ -13,6 +13,7 @@ from ..audio.formats import is_audio_name
 from ..audio.loading import load_audio
 from ..errors import SpectroError
 from ..inference.classifier import SoundClassifier
+from ..output.folder import OutputFolder
 
 WIDGET_FILE = re.compile(r"widget/example_\d+\.\w+")
 
@@ -24,19 +25,26 @@ def check_widget_audio(paths: Sequence[str | os.PathLike]) -> None:
         load_audio(path)
 
 
-def add_widget(folder: Path, classifier: SoundClassifier, paths: Sequence[str | os.PathLike]) -> None:
-    """Copy the clips into `folder`, and make them its card's examples."""
+def add_widget(stage: Path, card_path: Path, classifier: SoundClassifier, paths: Sequence[str | os.PathLike]) -> None:
+    """Write copies of the clips into `stage`, and the card with them as its examples."""
     examples: list[dict[str, Any]] = []
-    (folder / "widget").mkdir(exist_ok=True)
+    (stage / "widget").mkdir()
     for number, (path, result) in enumerate(zip(map(Path, paths), classifier.predict(list(paths))), start=1):
         name = f"widget/example_{number}{path.suffix.lower()}"
-        if path.resolve() != (folder / name).resolve():
-            shutil.copyfile(path, folder / name)
+        shutil.copyfile(path, stage / name)
         output = [{"label": label, "score": round(score, 4)} for label, score in result["scores"].items()]
         examples.append({"src": name, "example_title": path.stem, "output": output[:5]})
-    card = ModelCard.load(folder / "README.md")
+    card = ModelCard.load(card_path)
     card.data["widget"] = examples
-    card.save(folder / "README.md")
+    card.save(stage / "README.md")
+
+
+def add_widget_to_saved(folder: Path, paths: Sequence[str | os.PathLike]) -> None:
+    """A card that the user has edited keeps its text, and stays theirs."""
+    with OutputFolder(folder, "train", [], overwrite=True) as output, output.staged() as stage:
+        add_widget(stage, folder / "README.md", SoundClassifier.from_pretrained(folder), paths)
+        if output.record.writer_of("README.md") is None:
+            (stage / "README.md").replace(folder / "README.md")
 
 
 def widget_files(card: ModelCard) -> list[str]:

@@ -24,9 +24,10 @@ from ..data.synthetic import assorted_sounds
 from ..errors import SpectroError, require
 from ..features.feature_extraction_spectrogram import DYNAMIC_RANGE_DB
 from ..features.kaldi import KaldiFeatureExtractor
-from ..files import refuse_overwrite, staged, write_json
+from ..files import write_json
 from ..models.modeling_small_net import SmallNetForAudioClassification
 from ..options import option
+from ..output.folder import OutputFolder
 from .checkpoint_format import FORMAT_VERSION
 from .engine import EXPORT_CONFIG, EXPORT_MODEL
 from .onnx_engine import WINDOW_LOGITS, WINDOWS, OnnxEngine
@@ -52,15 +53,24 @@ def export_onnx(
     With a `dataset`, int8 calibrates on its training split and the check runs on its test split. Without, both use
     synthetic sounds. `options` are `int8`, `overwrite_output_dir` and the data and split flags.
     """
-    settings, folder = ExportOptions(**options), Path(output_dir)
-    onnx = require("onnx", extra="onnx")
-    for needed in ("onnxruntime", "onnxscript"):
+    settings = ExportOptions(**options)
+    for needed in ("onnx", "onnxruntime", "onnxscript"):
         require(needed, extra="onnx")
+    if Path(output_dir, "config.json").exists():
+        raise SpectroError(f"{output_dir} already holds config.json. An export needs a folder of its own.")
+    names, overwrite = (EXPORT_MODEL, EXPORT_CONFIG), settings.overwrite_output_dir
+    with OutputFolder(output_dir, "export", names, last=EXPORT_CONFIG, overwrite=overwrite) as folder:
+        return _export(model, dataset, settings, folder)
+
+
+def _export(
+    model: str | os.PathLike, dataset: Source | None, settings: ExportOptions, folder: OutputFolder
+) -> dict[str, Any]:
+    import onnx
+
     from .onnx_graph import with_audio_input
     from .quantising import quantise
 
-    refuse_overwrite(folder, ["config.json"], way_out="An export needs a folder of its own.")
-    refuse_overwrite(folder, () if settings.overwrite_output_dir else (EXPORT_MODEL, EXPORT_CONFIG))
     engine = TorchEngine.load(model, "cpu")
     facts, extractor = engine.facts, engine.extractor
     is_small_net = isinstance(engine.model, SmallNetForAudioClassification)
@@ -70,7 +80,7 @@ def export_onnx(
         )
     calibration, check = _real_clips(dataset, settings) if dataset is not None else _synthetic_clips(engine)
 
-    with staged(folder, last=EXPORT_CONFIG) as stage:
+    with folder.staged() as stage:
         path = stage / EXPORT_MODEL
         with _silenced():
             _export_network(engine, path)

@@ -4,6 +4,7 @@ import copy
 import math
 import os
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..data.clips import Clips
 from ..errors import SpectroError
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.settings import ClipSurvey, FeatureOptions, choose_extractor
-from .loading import load_model
+from .loading import load_model, weights_digest
 from .recipe import CONVOLUTIONAL, Recipe
 
 
@@ -37,6 +38,13 @@ class Backbone:
     @property
     def public_name(self) -> str:
         return self.hub_id or Path(self.name).name
+
+    @cached_property
+    def fingerprint(self) -> str | None:
+        """Changes with the starting weights, though the model's name stays."""
+        return (
+            weights_digest(Path(self.name)) if os.path.isdir(self.name) else getattr(self.config, "_commit_hash", None)
+        )
 
     @property
     def num_channels(self) -> int:

@@ -1,5 +1,6 @@
 """`--model A+B`: convolutional nets that train side by side and are saved as one model."""
 
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -47,6 +48,10 @@ class NewEnsemble(SavedEnsemble):
     @property
     def public_name(self) -> str:
         return JOINER.join(member.public_name for member in self.members)
+
+    @cached_property
+    def fingerprint(self) -> str | None:
+        return JOINER.join(str(member.fingerprint) for member in self.members)
 
     def load(self, config: PretrainedConfig, extractor: SpectrogramFeatureExtractor, *, on_cpu: bool) -> Any:
         nets = [load_model(member.name, member.config, auto=AutoModel) for member in self.members]

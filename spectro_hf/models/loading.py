@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from transformers import (
     ASTFeatureExtractor,
     AutoConfig,
@@ -18,12 +18,14 @@ from transformers import (
     PretrainedConfig,
     PreTrainedModel,
 )
+from xxhash import xxh3_128
 
 from ..console import without_bars
 from ..errors import SpectroError, listing
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.kaldi import KaldiFeatureExtractor
 from ..features.summary import SummaryFeatureExtractor
+from ..files import file_digest
 from .modeling_ensemble import EnsembleConfig, EnsembleForImageClassification
 from .modeling_small_net import SmallNetConfig, SmallNetForAudioClassification
 
@@ -82,10 +84,26 @@ def load_model(
         raise SpectroError(
             f"{name} is a {config.model_type} model. Use an image backbone (ViT, ResNet, DINOv2, timm) or an AST."
         ) from error
-    head = ("classifier", "head", "fc") if new_head else ()
-    if missing := [key for key in report["missing_keys"] if not set(key.split(".")[:2]) & set(head)]:
+    if missing := [key for key in report["missing_keys"] if not (new_head and _is_in_head(key))]:
         raise SpectroError(f"{name} lacks the weights {listing(sorted(missing), 3)}. Download or save it again.")
     return model
+
+
+def weights_digest(folder: Path) -> str:
+    """A digest of a model's weights. The head is left out: it is replaced, and a loaded model's may be random."""
+    digest = xxh3_128()
+    for path in sorted(folder.glob("pytorch_model*.bin")):
+        digest.update(file_digest(path).encode())
+    for path in sorted(folder.glob("*.safetensors")):
+        with suppress(SafetensorError), safe_open(path, "pt") as weights:  # Loading names a damaged file.
+            for key in weights.keys():  # noqa: SIM118
+                if not _is_in_head(key):
+                    digest.update(weights.get_tensor(key).flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def _is_in_head(key: str) -> bool:
+    return bool(set(key.split(".")[:2]) & {"classifier", "head", "fc"})
 
 
 def load_extractor(name: str, **hub_options: Any) -> SpectrogramFeatureExtractor:

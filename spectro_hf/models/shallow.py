@@ -38,7 +38,7 @@ class Autoencoder(TransformerMixin, BaseEstimator):
 class Shallow:
     """Subclasses give the last step of the pipeline, and count what it stores."""
 
-    hub_id = None
+    hub_id = fingerprint = None
     pipeline: Pipeline
 
     def __init__(self, name: str, options: ClassicOptions) -> None:

@@ -23,6 +23,7 @@ class SmallNet(Backbone):
     recipe = FROM_SCRATCH
     features: dict[str, Any] = {}
     channels = 1
+    fingerprint = None
     patch_size = 1
     mixed_precision = False  # Only convolutions are large enough to gain from it.
 

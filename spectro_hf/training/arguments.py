@@ -19,6 +19,7 @@ from ..models.hardware import gpu_gigabytes, has_native_bf16
 from ..models.options import ClassicOptions
 from ..models.recipe import FEWEST_PATCHES, HEAD_ONLY, Recipe
 from ..options import option, values_of
+from ..output.folder import model_files
 from .augmentation import AugmentationOptions
 from .presets import PRESETS, RecipeName
 
@@ -58,7 +59,7 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
         "by default the recipe's.",
     )
     architecture: Literal["ast"] | None = option(None, "Turn a ViT into a stock AST, which needs no remote code.")
-    overwrite_output_dir: bool = option(False, "Replace a finished model in the output folder.")
+    overwrite_output_dir: bool = option(False, "Replace what an earlier run wrote in the output folder.")
     freeze_backbone: bool = option(False, "Embed each window once, and train only the head, with no augmentation.")
     frozen_share: float | None = option(None, "Share of the layers, from the input up, that are not trained.")
     head_lr_multiplier: float | None = option(None, "The new head's learning rate, as a multiple of the rest's.")
@@ -129,6 +130,11 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
     @property
     def needs_validation(self) -> bool:
         return bool(self.early_stopping_patience or self.load_best_model_at_end or self.eval_strategy != "no")
+
+    @property
+    def input_files(self) -> list[object]:
+        """What the run reads, and so must not replace."""
+        return [*self.data_files(self.dataset), *model_files(self.model), *(self.widget_audio or [])]
 
     def changed(self, **values: Any) -> "SpectroTrainingArguments":
         """A copy with other values. Unlike `dataclasses.replace`, it does not set up the devices again."""

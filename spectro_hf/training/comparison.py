@@ -1,7 +1,6 @@
 """Several models on identical splits."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 
@@ -13,11 +12,12 @@ from ..data.splits import Split, fold_names
 from ..errors import SpectroError
 from ..evaluation.leaderboard import LEADERBOARD_FILES, write_leaderboard
 from ..evaluation.results import Results
-from ..files import read_json, staged, write_json
+from ..files import read_json, write_json
 from ..models.classic import classic_models
 from ..models.registry import open_model
+from ..output.folder import OutputFolder
 from .arguments import SpectroTrainingArguments
-from .cross_validation import claim_folder, run_folds
+from .cross_validation import claim_folder, folds_folder, run_folds
 from .folds import fold_splits, pooled, safe_name, summarise
 from .preparation import extractor_for, featurized, open_training_clips, split_for
 from .presets import PRESETS
@@ -38,12 +38,19 @@ def compare(
         raise SpectroError("compare runs in one process and pushes nothing. Use `train` or `cv` for the winner.")
     if args.recipe == "tutorial" and not models:
         raise SpectroError("--recipe tutorial is for image backbones only. Name them with --models.")
-    names, folder = list(dict.fromkeys(models or [*classic_models(), args.model])), Path(args.output_dir)
+    with folds_folder("compare", LEADERBOARD_FILES, args) as output:
+        return _compare(list(dict.fromkeys(models or [*classic_models(), args.model])), source, args, output)
+
+
+def _compare(names: list[str], source: Source, args: SpectroTrainingArguments, output: OutputFolder) -> pd.DataFrame:
+    folder = output.path
     clips = open_training_clips(source, args)
     _splits(clips, args)  # A wrong flag should not wait for the audio.
     splits, description = _splits(clips.examined().readable(skip=args.skip_unreadable), args)
-    identities = {fold: run_identity(args, split) for fold, split in splits.items()}
-    is_own = claim_folder(folder, identities, LEADERBOARD_FILES, args)
+    identities = {fold: run_identity(args, split, None) for fold, split in splits.items()}
+    is_own = claim_folder(
+        output, identities, {folder / safe_name(name): args.changed(model=name) for name in names}, args
+    )
     finished = folder / ".progress" / "models.json"
     earlier = read_json(finished) if is_own and finished.is_file() else []
     names = list(dict.fromkeys([*earlier, *names]))
@@ -71,7 +78,7 @@ def compare(
             outcomes[name] = " ".join(str(error).split()) or type(error).__name__
             say(f"{name} failed: {outcomes[name]}")
         write_json(finished, [name for name in names if name in earlier or isinstance(outcomes.get(name), tuple)])
-        with staged(folder, last="leaderboard.csv") as stage:
+        with output.staged() as stage:
             table = write_leaderboard(stage, outcomes, description)
     return table
 

@@ -17,6 +17,7 @@ from ..evaluation.results import Results
 from ..files import read_json, write_json
 from .arguments import SpectroTrainingArguments
 from .preparation import split_for
+from .resuming import differences
 
 
 def fold_splits(clips: Clips, args: SpectroTrainingArguments) -> tuple[dict[str, Split], str]:
@@ -69,9 +70,9 @@ def store(path: Path, results: Results, identity: dict[str, Any]) -> None:
     write_json(path, {"identity": identity, "thresholds": thresholds, "facts": results.facts})
 
 
-def stored(path: Path, split: Split, identity: dict[str, Any]) -> Results | None:
+def stored(path: Path, split: Split, identity: dict[str, Any], args: SpectroTrainingArguments) -> Results | None:
     """A fold's outcome, if these very settings and clips produced it."""
-    if not path.is_file() or (record := read_json(path))["identity"] != identity:
+    if not path.is_file() or differences((record := read_json(path))["identity"], identity, args):
         return None
     thresholds = record["thresholds"] and np.array(record["thresholds"])
     frequencies = split.train.class_frequencies

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import fields
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -13,13 +12,14 @@ from ..data.splits import Split
 from ..data.synthetic import SYNTHETIC
 from ..evaluation.report import RESULT_FILES, write_results
 from ..evaluation.saved_model import SPLIT_FILE, heard_by
-from ..files import refuse_overwrite, staged, write_csv
+from ..files import write_csv
 from ..hub.card import CARD_FILES, write_card
 from ..hub.checkpoint import MODEL_FILES, write_model
 from ..hub.widget import add_widget
 from ..inference.classifier import SoundClassifier
 from ..inference.torch_engine import TorchEngine
 from ..models.backbone import Backbone
+from ..output.folder import OutputFolder, model_files
 from .arguments import SpectroTrainingArguments
 from .augmentation import AugmentationOptions
 
@@ -38,9 +38,12 @@ PUBLIC_SETTINGS = (
 )
 
 
-def check_output_dir(folder: Path, *, overwrite: bool) -> None:
-    killed_while_saving = (folder / ".staging").is_dir() and not (folder / "config.json").exists()
-    refuse_overwrite(folder, () if overwrite or killed_while_saving else OUTPUT_FILES)
+def run_folder(path: str | os.PathLike, args: SpectroTrainingArguments, *, model: object = None) -> OutputFolder:
+    """Where a trained model goes. `model` is where a loaded one came from."""
+    inputs = [*args.input_files, *model_files(model)]
+    return OutputFolder(
+        path, "train", OUTPUT_FILES, last="config.json", overwrite=args.overwrite_output_dir, inputs=inputs
+    )
 
 
 def public_settings(args: SpectroTrainingArguments) -> dict[str, Any]:
@@ -50,12 +53,12 @@ def public_settings(args: SpectroTrainingArguments) -> dict[str, Any]:
     return {name: values[name] for name in PUBLIC_SETTINGS if values[name] not in (None, -1)}
 
 
-def write_run(folder: Path, trainer: "SpectroTrainer") -> None:
+def write_run(folder: OutputFolder, trainer: "SpectroTrainer") -> None:
     """Write the `OUTPUT_FILES`. A model that is already there stays whole until all of them are ready."""
     args, split, extractor, results = trainer.args, trainer.split, trainer.processing_class, trainer.results
-    name, settings = args.hub_model_id or folder.resolve().name, public_settings(args)
+    name, settings = args.hub_model_id or folder.path.resolve().name, public_settings(args)
     dataset_id = args.dataset if args.dataset not in (None, SYNTHETIC) and not _is_local(args.dataset) else None
-    with staged(folder, last="config.json", replaces=OUTPUT_FILES) as stage:
+    with folder.staged() as stage:
         write_model(
             stage,
             trainer.model,
@@ -71,7 +74,7 @@ def write_run(folder: Path, trainer: "SpectroTrainer") -> None:
         shown = {"model": trainer.model, "extractor": extractor, "split": split, "results": results}
         write_card(stage, model_id=name, settings=settings, dataset_id=dataset_id, license=args.license, **shown)
         if args.widget_audio:
-            add_widget(stage, SoundClassifier(engine), args.widget_audio)
+            add_widget(stage, stage / "README.md", SoundClassifier(engine), args.widget_audio)
         write_csv(stage / SPLIT_FILE, _split_table(split, args.model))
         (stage / SETTINGS_FILE).write_text(_settings_yaml(args, trainer.backbone), encoding="utf-8")
 

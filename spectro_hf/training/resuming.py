@@ -1,6 +1,6 @@
 """Checkpoints that let the same command carry on after a kill."""
 
-import shutil
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,10 +16,8 @@ from ..data.splits import Split
 from ..errors import SpectroError, listing
 from ..files import read_json, write_json
 from .arguments import SpectroTrainingArguments
+from .checkpoints import CLOCK, MARKER, own_checkpoints, remove_checkpoints
 
-# Written last, so a checkpoint that has it is whole.
-MARKER = "run.json"
-CLOCK = "seconds_trained.json"
 LEAST_SECONDS_BETWEEN_SAVES = 30
 MODEL_COPY_PREFIX = "spectro-hf-model-"
 # These change nothing that a checkpoint holds.
@@ -28,50 +26,54 @@ _INCIDENTAL = {
     *("hub_revision", "widget_audio", "license", "report_to", "run_name", "log_level", "dataloader_num_workers"),
     *("resume_from_checkpoint", "save_steps", "label_map"),
 }
+WEIGHTS = "starting weights"
 
 
-def run_identity(args: SpectroTrainingArguments, split: Split) -> dict[str, Any]:
-    """What must be equal for one run to continue another."""
+def run_identity(args: SpectroTrainingArguments, split: Split, weights: str | None) -> dict[str, Any]:
+    """What must be equal for one run to continue another. `weights` is the starting model's fingerprint."""
     settings = {name: str(value) for name, value in args.non_default().items() if name not in _INCIDENTAL}
     if MODEL_COPY_PREFIX in args.model:  # A loaded model's scratch folder has a new name each time.
         settings["model"] = Path(args.model).name
     clips = {f"{name} clips": part.fingerprint() for name, part in split.parts.items()}
-    return {**settings, **clips, "processes": args.world_size}
+    return {**settings, **clips, "processes": args.world_size, WEIGHTS: weights}
 
 
-def differences(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
-    return sorted(name for name in first.keys() | second.keys() if first.get(name) != second.get(name))
+def differences(stored: dict[str, Any], identity: dict[str, Any], args: SpectroTrainingArguments) -> list[str]:
+    """0.1.0 did not record the starting weights, so they count as the same unless a fresh start is allowed."""
+    if WEIGHTS not in stored and not args.overwrite_output_dir:
+        stored = {**stored, WEIGHTS: identity[WEIGHTS]}
+    return sorted(name for name in stored.keys() | identity.keys() if stored.get(name) != identity.get(name))
 
 
-def checkpoints(folder: Path) -> list[Path]:
-    found = [path for path in folder.glob("checkpoint-*") if path.name.removeprefix("checkpoint-").isdecimal()]
-    return sorted(found, key=lambda path: int(path.name.removeprefix("checkpoint-")))
+def named_checkpoint(asked: str | os.PathLike | bool | None) -> Path | None:
+    """The folder that `resume_from_checkpoint` names, if it names one."""
+    return None if asked in (None, True, False, "true", "True") else Path(str(asked))
 
 
 def starting_point(args: SpectroTrainingArguments, identity: dict[str, Any], asked: str | bool | None) -> str | None:
     """The checkpoint that was asked for, else this run's latest whole one. Others are not given up unasked."""
-    asked = args.resume_from_checkpoint if asked is None else asked
-    if asked not in (None, True, False, "true", "True"):
-        if not Path(str(asked), "trainer_state.json").is_file():
+    if named := named_checkpoint(asked):
+        if not (named / "trainer_state.json").is_file():
             raise SpectroError(f"--resume_from_checkpoint {asked} is not a checkpoint-N folder.")
-        return str(asked)
-    folder, own = Path(args.output_dir), []
-    for path in checkpoints(folder):
-        changed = differences(read_json(path / MARKER), identity) if (path / MARKER).is_file() else None
-        # Ours lack this file, even when a kill has left them without their marker.
-        changed = ["software"] if (path / "training_args.bin").exists() else changed
+        return str(named)
+    folder, resumable = Path(args.output_dir), []
+    for path in own_checkpoints(folder):
+        if not (path / MARKER).is_file():
+            continue
+        changed = differences(read_json(path / MARKER), identity, args)
         if changed and not args.overwrite_output_dir:
             raise SpectroError(
                 f"{folder} holds an unfinished run with other {listing(changed)}. Repeat that command to finish it, "
                 "choose another --output_dir, or pass --overwrite_output_dir to discard it."
             )
-        own += [path] * (changed == [] and asked is not False)
+        if not changed and asked is not False:
+            resumable.append(path)
     args.distributed_state.wait_for_everyone()
     if args.should_save:
-        remove_checkpoints(folder, keep=own)
-    if own:
-        say(f"Resuming from {own[-1]}.")
-    return str(own[-1]) if own else None
+        remove_checkpoints(folder, keep=resumable)
+    if resumable:
+        say(f"Resuming from {resumable[-1]}.")
+    return str(resumable[-1]) if resumable else None
 
 
 @contextmanager
@@ -88,18 +90,23 @@ def intervals_of(checkpoint: str | None, args: SpectroTrainingArguments) -> Iter
             setattr(args, name, share)
 
 
-def remove_checkpoints(folder: Path, *, keep: list[Path]) -> None:
-    for path in set(checkpoints(folder)) - set(keep):
-        (path / MARKER).unlink(missing_ok=True)
-        shutil.rmtree(path)
-
-
 class ResumePoints(TrainerCallback):
     """Marks checkpoints as whole, and asks for one often enough that a kill costs little and saving under 3%."""
 
     def __init__(self, identity: dict[str, Any], accelerator: Accelerator, *, timed: bool) -> None:
         self.identity, self.accelerator, self.timed = identity, accelerator, timed
         self.due = self.step_ended = self.began = 0.0
+        self.limit: int | None = None
+        self.named: Path | None = None  # A checkpoint that the user gave is an input.
+
+    @contextmanager
+    def rotating(self, args: SpectroTrainingArguments) -> Iterator[None]:
+        """Apply `save_total_limit` here, since the Trainer would delete any folder named checkpoint-*."""
+        self.limit, args.save_total_limit = args.save_total_limit, None
+        try:
+            yield
+        finally:
+            args.save_total_limit = self.limit
 
     def start_clock(self, checkpoint: str | None) -> None:
         earlier = read_json(Path(checkpoint, CLOCK)) if checkpoint and Path(checkpoint, CLOCK).is_file() else 0.0
@@ -128,5 +135,17 @@ class ResumePoints(TrainerCallback):
         if args.should_save and folder.is_dir():
             write_json(folder / CLOCK, self.seconds_trained)
             write_json(folder / MARKER, self.identity)
+            self._rotate(args, state, latest=folder)
         now = time.monotonic()
         self.due = now + max(LEAST_SECONDS_BETWEEN_SAVES, 40 * (now - self.step_ended))
+
+    def on_train_end(self, args: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        if args.should_save and self.limit == 1 and state.best_model_checkpoint:
+            remove_checkpoints(Path(args.output_dir), keep=[state.best_model_checkpoint, self.named])
+
+    def _rotate(self, args: Any, state: TrainerState, *, latest: Path) -> None:
+        if not self.limit or self.limit < 0:
+            return
+        best = [Path(state.best_model_checkpoint)] if state.best_model_checkpoint else []
+        by_worth = list(dict.fromkeys([latest, *best, *reversed(own_checkpoints(latest.parent))]))
+        remove_checkpoints(latest.parent, keep=[*by_worth[: self.limit], *best, self.named])

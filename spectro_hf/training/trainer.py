@@ -44,14 +44,16 @@ from ..models.backbone import head_of
 from ..models.loading import quiet_transformers
 from ..models.registry import open_model
 from ..models.shallow import Shallow
+from ..output.folder import OutputFolder, model_files
 from .arguments import SpectroTrainingArguments
 from .augmentation import Augmenter
 from .batches import ClipBatches, EpochSampler, already_collated, training_batches
+from .checkpoints import begin_checkpoint, check_checkpoints, remove_checkpoints
 from .head_only import EmbeddedBatches, skipping_backbone
-from .outputs import check_output_dir, write_run
+from .outputs import run_folder, write_run
 from .preparation import as_one_source, fitted_to, prepare_split, run_facts, saved_copy, unheard_by
 from .quick_layers import quick_layers
-from .resuming import MODEL_COPY_PREFIX, ResumePoints, intervals_of, remove_checkpoints, run_identity, starting_point
+from .resuming import MODEL_COPY_PREFIX, ResumePoints, intervals_of, named_checkpoint, run_identity, starting_point
 from .runtime import TrainingProgress, reclaim_cores
 from .tuning import check_tuning, prepare_for_tuning, recipe_optimizer, scale_rate
 
@@ -97,7 +99,33 @@ class SpectroTrainer(Trainer):
         if misplaced := [name for name in trainer_options if name in vars(args)]:
             raise SpectroError(f"Give {listing(misplaced)} to SpectroTrainingArguments, not to SpectroTrainer.")
         args, source = args.given(model, train_dataset if dataset is None else dataset)
-        _check_before_training(args)
+        self._output = run_folder(args.output_dir, args, model=origin)
+        self._starting_files = [*model_files(args.model), *model_files(origin)]
+        with self._holding_output():
+            _check_before_training(args)
+            self._set_up(args, source, eval_dataset, processing_class, origin, trainer_options)
+
+    @contextmanager
+    def _holding_output(self) -> Iterator[None]:
+        """The output folder stays locked from the first step until the model is saved, or a step fails."""
+        self._output.__enter__()
+        try:
+            yield
+        except BaseException:
+            self._output.release()
+            raise
+
+    def _set_up(
+        self,
+        args: SpectroTrainingArguments,
+        source: Any,
+        eval_dataset: Source | None,
+        processing_class: SpectrogramFeatureExtractor | None,
+        origin: str | None,
+        trainer_options: dict[str, Any],
+    ) -> None:
+        resumed = named_checkpoint(args.resume_from_checkpoint)
+        check_checkpoints(Path(args.output_dir), model=self._starting_files, resumed=resumed)
         reclaim_cores(args)
         if isinstance(backbone := open_model(args.model, args), Shallow):
             raise SpectroError(f"{args.model} could be saved only as a pickle. Score it with `compare` or `cv`.")
@@ -117,7 +145,7 @@ class SpectroTrainer(Trainer):
         self.multi_label = self.split.train.multi_label
         self.thresholds = np.full(len(self.split.train.labels), 0.5) if self.multi_label else None
         self.temperature, self._train_seconds = 1.0, 0.0
-        self._keeps_checkpoints, self._saved_to = args.keeps_checkpoints, set[Path]()
+        self._keeps_checkpoints, self._saved_to = args.keeps_checkpoints, dict[Path, OutputFolder]()
         patches = max(math.prod(extractor.image_size) // backbone.patch_size**2, 1)
         recipe = args.recipe_for(backbone.recipe)
         args = args.resolved(recipe, self.split, patches=patches)
@@ -138,7 +166,7 @@ class SpectroTrainer(Trainer):
         self._set_up_callbacks()
 
     def _set_up_callbacks(self) -> None:
-        self._identity = run_identity(self.args, self.split)
+        self._identity = run_identity(self.args, self.split, self.backbone.fingerprint)
         self._hits = torch.zeros(2, device=self.args.device)
         self._batches_seen = (-1, 0)
         self.remove_callback(PrinterCallback)
@@ -151,11 +179,16 @@ class SpectroTrainer(Trainer):
 
     def train(self, resume_from_checkpoint: str | bool | None = None, **options: Any) -> Any:
         """Train, from where the same run was killed if it was, then calibrate on the validation split."""
-        resume = starting_point(self.args, self._identity, resume_from_checkpoint)
-        self._resume_points.start_clock(resume)  # The Trainer's own misses the embedding, and what a killed run did.
-        with reusing_memory(), self._feeding(), intervals_of(resume, self.args):
-            output = super().train(resume, **options)
-            self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
+        asked = self.args.resume_from_checkpoint if resume_from_checkpoint is None else resume_from_checkpoint
+        points = self._resume_points
+        points.named = named_checkpoint(asked)
+        with self._holding_output():
+            check_checkpoints(self._output.path, model=self._starting_files, resumed=points.named)
+            resume = starting_point(self.args, self._identity, asked)
+            points.start_clock(resume)  # The Trainer's own misses the embedding, and what a killed run did.
+            with reusing_memory(), self._feeding(), intervals_of(resume, self.args), points.rotating(self.args):
+                output = super().train(resume, **options)
+                self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
         self._train_seconds = self._resume_points.seconds_trained
         # Each process has its own batch-norm statistics, and scores must be those of the saved ones.
         for buffer in self.model.buffers():
@@ -277,6 +310,7 @@ class SpectroTrainer(Trainer):
             if self.args.push_to_hub:
                 self.push_to_hub()
         elif self.args.should_save:
+            begin_checkpoint(Path(str(output_dir)))
             # The Trainer resumes by `load_state_dict`, which would silently skip weights saved under older names.
             with quiet_transformers():
                 self.model.save_pretrained(output_dir, save_original_format=False)
@@ -305,17 +339,20 @@ class SpectroTrainer(Trainer):
         say(f"Pushed to {address}")
         return address
 
-    def _write_run(self, folder: Path) -> None:
-        is_own = folder.resolve() in self._saved_to
-        check_output_dir(folder, overwrite=self.args.overwrite_output_dir or is_own)
-        if not np.isfinite(self.results.scores).all():  # Every process takes part in scoring.
-            raise SpectroError("Training diverged: the model's scores are not numbers. Lower --learning_rate.")
-        self.accelerator.wait_for_everyone()
-        if self.args.should_save:
-            write_run(folder, self)
-            if not self._keeps_checkpoints:
-                remove_checkpoints(Path(self.args.output_dir), keep=[])
-        self._saved_to.add(folder.resolve())
+    def _write_run(self, path: Path) -> None:
+        is_output_dir = path.resolve() == self._output.path.resolve()
+        folder = self._output if is_output_dir else run_folder(path, self.args, model=self.backbone.origin)
+        with self._saved_to.get(path.resolve(), folder) as folder:
+            if not np.isfinite(self.results.scores).all():  # Every process takes part in scoring.
+                raise SpectroError("Training diverged: the model's scores are not numbers. Lower --learning_rate.")
+            self.accelerator.wait_for_everyone()
+            if self.args.should_save:
+                write_run(folder, self)
+                if not self._keeps_checkpoints:
+                    remove_checkpoints(self._output.path, keep=[self._resume_points.named])
+        self._output.release()
+        folder.overwrite = True  # A run may bring its own results up to date.
+        self._saved_to[path.resolve()] = folder
         self.accelerator.wait_for_everyone()
 
     def _calibrate(self) -> None:
@@ -366,7 +403,6 @@ def _repo_id(args: SpectroTrainingArguments) -> str:
 
 
 def _check_before_training(args: SpectroTrainingArguments) -> None:
-    check_output_dir(Path(args.output_dir), overwrite=args.overwrite_output_dir)
     check_widget_audio(args.widget_audio or [])
     if args.push_to_hub:
         check_can_push(_repo_id(args), args.hub_token)

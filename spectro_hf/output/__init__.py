@@ -1,0 +1,1 @@
+"""Output folders, in which only our own files are ever replaced."""
