@@ -20,7 +20,7 @@ _HOMES = {
     "featurize": "data.featurize",
     "fit_feature_extractor": "data.fitting",
     "inspect_dataset": "data.inspection",
-    "load_audio_dataset": "data.sources",
+    "load_audio_dataset": "data.loading",
     "push_model": "hub.push",
     "split_dataset": "data.splits",
 }
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from .data.featurize import featurize as featurize
     from .data.fitting import fit_feature_extractor as fit_feature_extractor
     from .data.inspection import inspect_dataset as inspect_dataset
-    from .data.sources import load_audio_dataset as load_audio_dataset
+    from .data.loading import load_audio_dataset as load_audio_dataset
     from .data.splits import split_dataset as split_dataset
     from .errors import SpectroError as SpectroError
     from .evaluation.saved_model import evaluate_model as evaluate_model

@@ -16,9 +16,9 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def did_you_mean(typed: str, known: Iterable[str]) -> str:
+def did_you_mean(typed: str, known: Iterable[str], *, cutoff: float = 0.6) -> str:
     """A sentence that suggests the closest known name, or nothing."""
-    closest = get_close_matches(typed, list(known), n=1)
+    closest = get_close_matches(typed, list(known), n=1, cutoff=cutoff)
     return f" Did you mean {closest[0]}?" if closest else ""
 
 

@@ -120,8 +120,9 @@ def trained(tmp_path_factory, backbones, tones, awkward_table, chords):
         *QUICK[4:],
     )
     runs["vit"] += ("--patch_keep", 0.75)
-    runs["awkward"] = (*runs["resnet"], "--dataset", awkward_table, "--widget_audio", tones / "low" / "0.wav")
-    runs["multi-label"] = (*runs["resnet"], "--dataset", chords, "--validation_size", 0.25, "--num_train_epochs", 30)
+    resnet = ("--model", backbones["resnet"], *QUICK)
+    runs["awkward"] = (*resnet, "--dataset", awkward_table, "--widget_audio", tones / "low" / "0.wav")
+    runs["multi-label"] = (*resnet, "--dataset", chords, "--validation_size", 0.25, "--num_train_epochs", 30)
     root = tmp_path_factory.mktemp("trained")
 
     def get(name):

@@ -74,3 +74,38 @@ def run_without_library(code, *arguments, **options):
     """Run `code` where spectro_hf cannot be imported, and return the JSON of its last line."""
     done = run_python("-c", f"import sys; sys.modules['spectro_hf'] = None\n{code}", *arguments, **options)
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def touch(root, *names):
+    for number, name in enumerate(names):
+        write(root / name, tone(500, 0.1, seed=number), format="WAV")
+    return root
+
+
+def labels_of(source, **options):
+    from spectro_hf import load_audio_dataset
+
+    dataset = load_audio_dataset(source, **options)
+    feature = dataset.features["label"]
+    return {row["file"]: getattr(feature, "feature", feature).int2str(row["label"]) for row in dataset}
+
+
+def put(root, files):
+    """Write texts by their path. A number stands for a recording of that many seconds."""
+    for number, (name, content) in enumerate(files.items()):
+        if isinstance(content, str):
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(content, encoding="utf-8")
+        else:
+            write(root / name, tone(500, content, seed=number), format="WAV")
+    return root
+
+
+def cuts_of(source, **options):
+    """Each clip's file, start, end and label, without the background between marks."""
+    from spectro_hf import load_audio_dataset
+
+    dataset = load_audio_dataset(source, **options)
+    names = getattr(feature := dataset.features["label"], "feature", feature)
+    rows = [(row["file"], row.get("start"), row.get("end"), names.int2str(row["label"])) for row in dataset]
+    return [row for row in rows if row[-1] != "background"]

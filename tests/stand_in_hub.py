@@ -70,7 +70,7 @@ class Handler(BaseHTTPRequestHandler):
         hub, repo = self.server, self.server.repos[name]
         files, commit = repo["files"], _sha(repr(repo).encode())
         entries = [{"type": "file", "path": path, "size": len(data), "oid": _sha(data)} for path, data in files.items()]
-        folders = {path.rpartition("/")[0] for path in files} - {""}
+        folders = {path[:at] for path in files for at, letter in enumerate(path) if letter == "/"}
         entries += [{"type": "directory", "path": path, "oid": _sha(path.encode())} for path in folders]
         if action in (None, "revision"):
             return self.reply(200, {"id": name, "sha": commit, "siblings": [{"rfilename": path} for path in files]})

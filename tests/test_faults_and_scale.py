@@ -11,9 +11,9 @@ import pytest
 from datasets import Dataset
 
 from spectro_hf import SpectroTrainer
-from spectro_hf.data import shards
 from spectro_hf.data.options import DataOptions
-from spectro_hf.data.streaming import stream_clips
+from spectro_hf.data.sources import shards
+from spectro_hf.data.sources.streaming import stream_clips
 from spectro_hf.training.batches import EpochSampler
 
 from .helpers import PITCHES, QUICK, read_json, run_python, tone, wav_bytes

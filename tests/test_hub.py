@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+from pathlib import Path
 
 import huggingface_hub.constants
 import pytest
@@ -11,7 +12,7 @@ from huggingface_hub import ModelCard
 
 from spectro_hf import SpectroTrainer, SpectroTrainingArguments
 
-from .helpers import PITCHES, QUICK, read_json, run_python, run_without_library, tone, wav_bytes
+from .helpers import PITCHES, QUICK, read_json, run_python, run_without_library, tone, touch, wav_bytes
 from .stand_in_hub import TOKEN, StandInHub
 
 PUBLISHED = {
@@ -119,6 +120,39 @@ def urbansound_parquet():
     ]
     Dataset.from_list(rows).cast_column("audio", Audio()).to_parquet(buffer := io.BytesIO())
     return buffer.getvalue()
+
+
+def test_configurations_and_archives_on_the_hub(hub, tmp_path):
+    clip = wav_bytes(tone(500))
+    card = "".join(
+        f"- config_name: {name}\n  data_files:\n"
+        f"  - split: train\n    path: {train}\n  - split: test\n    path: {test}\n"
+        for name, train, test in [
+            ("birds", "b1/**", "b2/**"),
+            ("pets", "p1/**", "p2/**"),
+            ("listed", "l1.csv", "l2.csv"),
+        ]
+    )
+    files = {f"{part}/{label}/1.wav": clip for part in ("b1", "b2") for label in ("owl", "wren")}
+    files |= {f"{part}/{label}/1.wav": clip for part in ("p1", "p2") for label in ("cat", "dog")}
+    files |= {"l1.csv": b"file,label\nb1/owl/1.wav,x\n", "l2.csv": b"file,label\np2/dog/1.wav,y\n"}
+    hub.add_repo("me/several", {"README.md": f"---\nconfigs:\n{card}---\n".encode(), **files})
+    touch(tmp_path / "audio", "1.wav", "2.wav")
+    archive = Path(shutil.make_archive(tmp_path / "audio", "zip", tmp_path / "audio"))
+    hub.add_repo("me/zipped", {"audio.zip": archive.read_bytes(), "labels.csv": b"file,label\n1.wav,x\n2.wav,y\n"})
+    code = """
+import json
+from spectro_hf import load_audio_dataset
+found = [load_audio_dataset("me/several", dataset_config=name) for name in ("birds", "pets", "listed")]
+found.append(load_audio_dataset("me/zipped"))
+print(json.dumps([[one.features["label"].names, one.to_dict().get("split")] for one in found]))"""
+    halves = ["train", "train", "test", "test"]
+    assert json.loads(run_python("-c", code).stdout.splitlines()[-1]) == [
+        [["owl", "wren"], halves],
+        [["cat", "dog"], halves],
+        [["x", "y"], ["train", "test"]],
+        [["x", "y"], None],
+    ]
 
 
 def test_hub_datasets_need_no_flags(hub, backbones, tones, tmp_path):

@@ -11,19 +11,7 @@ from datasets import Audio, ClassLabel, Dataset, DatasetDict
 
 from spectro_hf import SpectroError, inspect_dataset, load_audio_dataset
 
-from .helpers import DATA, needs_real_audio, tone, wav_bytes, write
-
-
-def touch(root, *names):
-    for number, name in enumerate(names):
-        write(root / name, tone(500, 0.1, seed=number), format="WAV")
-    return root
-
-
-def labels_of(source, **options):
-    dataset = load_audio_dataset(source, **options)
-    feature = dataset.features["label"]
-    return {row["file"]: getattr(feature, "feature", feature).int2str(row["label"]) for row in dataset}
+from .helpers import DATA, labels_of, needs_real_audio, tone, touch, wav_bytes, write
 
 
 def table(root, text, name="t.csv", encoding="utf-8"):

@@ -47,7 +47,12 @@ def read_audio(source: EncodedAudio, start: float = 0.0, end: float | None = Non
 
 def audio_seconds(source: EncodedAudio) -> float:
     """A recording's length. It is decoded only if its header does not say."""
-    return sum(map(_seconds, _parts(source)))
+    return length_and_rate(source)[0]
+
+
+def length_and_rate(source: EncodedAudio) -> tuple[float, int]:
+    lengths, rates = zip(*map(_measured, _parts(source)))
+    return sum(lengths), rates[0]
 
 
 @contextmanager
@@ -70,12 +75,16 @@ def _parts(source: EncodedAudio) -> list[Part]:
 
 
 def _seconds(part: Part) -> float:
+    return _measured(part)[0]
+
+
+def _measured(part: Part) -> tuple[float, int]:
     return (_measure if isinstance(part.bytes.source, bytes) else _cached_measure)(part)
 
 
-def _measure(part: Part) -> float:
+def _measure(part: Part) -> tuple[float, int]:
     with _open_part(part) as stream:
-        return stream.seconds or sum(map(len, stream.blocks)) / stream.rate
+        return stream.seconds or sum(map(len, stream.blocks)) / stream.rate, stream.rate
 
 
 # Each of a recording's cuts asks these again.

@@ -3,6 +3,7 @@
 import io
 import mimetypes
 import os
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -38,10 +39,10 @@ def is_audio_file(path: Path) -> bool:
     return head.startswith(b"ID3") or format_of(head) in ("wav", "aiff", "flac", "ogg", "matroska", "caf", "mpegts")
 
 
-def visible_files(root: Path) -> list[Path]:
+def visible_files(root: Path, *, most_folders: int | None = None) -> list[Path]:
     """Every file below `root`, sorted, without hidden ones and what macOS and notebooks leave behind."""
     found: list[Path] = []
-    for folder, subfolders, names in os.walk(root, followlinks=True):
+    for folder, subfolders, names in islice(os.walk(root, followlinks=True), most_folders):
         here = Path(folder).resolve()
         subfolders[:] = [
             name

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ..data.inspection import inspect_dataset
 from ..data.options import ClipOptions
+from ..data.sources.usage import usage_lines
 from ..errors import listing
 from .parsing import Parser
 from .printing import print_table, printable
@@ -12,7 +13,7 @@ from .printing import print_table, printable
 
 def inspect(argv: Sequence[str]) -> None:
     parser = Parser("inspect", "--dataset D")
-    parser.add_argument("--dataset", required=True, help="As for `train`.")
+    parser.add_dataset("As for `train`.")
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     parser.add_options(ClipOptions)
     flags = parser.parse(argv)
@@ -22,6 +23,7 @@ def inspect(argv: Sequence[str]) -> None:
         print(json.dumps(found, ensure_ascii=False))
         return
     print(f"{found['clips']} clips, {len(found['labels'])} classes{', multi-label' * found['multi_label']}\n")
+    print(*map(printable, usage_lines(found)), "", sep="\n")
     print_table(["class", "clips"], list(found["labels"].items()))
     lines = {
         "Seconds": found["seconds"]

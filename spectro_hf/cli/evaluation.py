@@ -14,7 +14,7 @@ from .printing import print_metrics
 
 def evaluate(argv: Sequence[str]) -> None:
     parser = model_parser("evaluate", "MODEL --dataset D --output_dir O")
-    parser.add_argument("--dataset", required=True, help="As for `train`.")
+    parser.add_dataset("As for `train`.")
     parser.add_argument("--output_dir", help="Where to write metrics.json, predictions.csv and report.html.")
     parser.add_options(EvaluationOptions)
     flags = parser.parse(argv)
@@ -25,7 +25,7 @@ def evaluate(argv: Sequence[str]) -> None:
 
 def soundscape(argv: Sequence[str]) -> None:
     parser = model_parser("soundscape", "MODEL --dataset D --output_dir O")
-    parser.add_argument("--dataset", required=True, help="As for `train`; its test split is planted.")
+    parser.add_dataset("As for `train`; its test split is planted.")
     parser.add_argument("--output_dir", required=True, help="Where to write the recording, its events and the scores.")
     parser.add_options(DetectionOptions)
     parser.add_options(SoundscapeOptions)

@@ -18,6 +18,16 @@ from .main import COMMANDS
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
+class OneOrMore(argparse.Action):
+    """A flag's value, or a list of them if it is repeated."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, value: Any, option_string: Any = None) -> None:
+        earlier = getattr(namespace, self.dest, None)
+        if earlier is not None:
+            value = [*earlier, value] if isinstance(earlier, list) else [earlier, value]
+        setattr(namespace, self.dest, value)
+
+
 class Parser(argparse.ArgumentParser):
     """Unlike `HfArgumentParser` it imports no torch, which `inspect` and exported models do without."""
 
@@ -25,6 +35,9 @@ class Parser(argparse.ArgumentParser):
         description = f"{COMMANDS[command][1]}."
         super().__init__(f"spectro-hf {command}", f"%(prog)s {usage} [flags]", description, allow_abbrev=False)
         self.flags: list[str] = []
+
+    def add_dataset(self, description: str, *, required: bool = True) -> None:
+        self.add_argument("--dataset", action=OneOrMore, required=required, help=description)
 
     def add_options(self, options: type, *, skip: Sequence[str] = ()) -> None:
         """A flag for each field of a dataclass. Flags that are not given stay out of the result."""
@@ -41,6 +54,8 @@ class Parser(argparse.ArgumentParser):
                 description += " (default: " + str(getattr(entry.default, "value", entry.default)) + ")"
             spellings = dict.fromkeys([flag, "--" + entry.name.replace("_", "-")])
             settings = {"default": argparse.SUPPRESS, "dest": entry.name, **_value_settings(hints[entry.name])}
+            if entry.name == "dataset":
+                settings = {**settings, "nargs": None, "action": OneOrMore}
             groups[owner].add_argument(flag, help=description, **settings)
             for spelling in list(spellings)[1:]:
                 self.add_argument(spelling, help=argparse.SUPPRESS, **settings)
@@ -103,7 +118,7 @@ def _value_settings(hint: Any) -> dict[str, Any]:
     if isinstance(kind, type) and issubclass(kind, Enum):
         return {"choices": [member.value for member in kind], "metavar": "NAME"}
     if list[str] in kinds:
-        return {"nargs": "+", "metavar": "TEXT"}
+        return {"nargs": "+", "action": "extend", "metavar": "TEXT"}
     if kinds in ([int], [float]):
         return {"type": kind, "metavar": "N"}
     return {
@@ -130,7 +145,7 @@ def _config_flags(path: Path) -> list[str]:
         if isinstance(value, dict):
             flags.append(f"--{name}={json.dumps(value if name == 'label_map' else typed[name])}")
         elif isinstance(value, list):
-            flags += [f"--{name}", *map(str, value)] if value else []
+            flags += [f"--{name}={item}" for item in value]
         elif value not in ("", "null", "~"):
             flags.append(f"--{name}={value}")
     return flags

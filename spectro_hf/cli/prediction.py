@@ -114,7 +114,7 @@ def export(argv: Sequence[str]) -> None:
 
     parser = model_parser("export", "MODEL --output_dir O [--int8]")
     parser.add_argument("--output_dir", required=True, help="Where to write model.onnx and onnx_config.json.")
-    parser.add_argument("--dataset", help="Real clips to calibrate --int8 on, and to check the export with.")
+    parser.add_dataset("Real clips to calibrate --int8 on, and to check the export with.", required=False)
     parser.add_options(ExportOptions)
     print(
         "model.onnx is {megabytes} MB. On {clips} {audio} clips it picks torch's top class for {same_top_class:.0%}; "

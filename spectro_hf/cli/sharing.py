@@ -15,7 +15,9 @@ def push(argv: Sequence[str]) -> None:
     parser.add_argument("folder", help="A trained model's folder.")
     parser.add_argument("repo_id", help="Where it goes, such as you/my-model.")
     parser.add_argument("--public", dest="private", action="store_false", help="Make a new repo public.")
-    parser.add_argument("--widget_audio", nargs="+", default=(), help="Clips to publish as the card's examples.")
+    parser.add_argument(
+        "--widget_audio", nargs="+", action="extend", default=[], help="Clips to publish as the card's examples."
+    )
     parser.add_argument("--revision", help="The branch to commit to.")
     print(push_model(**parser.parse(argv)))
 

@@ -51,7 +51,7 @@ def cv(argv: Sequence[str]) -> None:
 def compare(argv: Sequence[str]) -> None:
     parser = Parser("compare", "--dataset D --output_dir O [--models A B ...]")
     names = f"Backbone ids, and any of {', '.join(classic_models())}. By default, all of those and the recipe's."
-    parser.add_argument("--models", nargs="+", default=argparse.SUPPRESS, help=names)
+    parser.add_argument("--models", nargs="+", action="extend", default=argparse.SUPPRESS, help=names)
     parser.flags.append("--models")
     parser.add_options(SpectroTrainingArguments, skip=["model"])
     flags = parser.parse_with_config(argv)

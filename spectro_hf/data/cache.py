@@ -33,9 +33,8 @@ _LATER_SETTINGS = {
 }
 
 
-def cached_spectrograms(dataset: Dataset, extractor: SpectrogramFeatureExtractor, cache_dir: str | None) -> Dataset:
+def cached_spectrograms(dataset: Dataset, extractor: SpectrogramFeatureExtractor, folder: Path) -> Dataset:
     """For each row, its `FACTS` and its flattened half-precision spectrogram as `pixel_values`."""
-    folder = Path(cache_dir or Path(datasets.config.HF_DATASETS_CACHE, "spectro_hf")).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
     store = DatasetAudio(dataset.with_format(None))
     audio, everything = store.dataset, range(len(dataset))

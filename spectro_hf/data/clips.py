@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from .reading import AUDIO_COLUMNS, FACTS, Row, all_cores, examine, unreadable_a
 if TYPE_CHECKING:
     from torch import Tensor
 
+ALWAYS_TRAINING = "train"  # The fold of clips that came without one, beside others that have folds.
 DESCRIPTION_COLUMNS = ("file", "fold", "group", "split", "start", "end")
 
 
@@ -54,6 +55,7 @@ class Clips:
     audio: AudioStore
     features: FeatureStore | None = None
     skipped: pd.DataFrame = field(default_factory=pd.DataFrame)
+    usage: dict[str, Any] = field(default_factory=dict)  # Which files and columns were used for what.
 
     @classmethod
     def of(cls, dataset: Dataset, audio: AudioStore | None = None) -> "Clips":

@@ -17,10 +17,10 @@ from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtracto
 from .cache import cached_spectrograms
 from .clips import AudioStore, Clips, DatasetAudio
 from .fitting import choose_for, fit_statistics
+from .loading import Source, load_audio_dataset
 from .options import DataOptions
 from .paging import note_read
 from .reading import all_cores, read_row
-from .sources import Source, load_audio_dataset
 
 
 def featurize(
@@ -36,7 +36,7 @@ def featurize(
     source = load_audio_dataset(dataset, **options)
     clips = Clips.of(source)
     extractor = feature_extractor or choose_for(_training_part(clips))
-    cached = cached_spectrograms(source, extractor, settings.cache_dir)
+    cached = cached_spectrograms(source, extractor, settings.cache_folder)
     clips = _with_cache(clips, cached, extractor).readable(skip=settings.skip_unreadable)
     if extractor.mean is None:
         fit_statistics(extractor, _training_part(clips))
@@ -103,7 +103,7 @@ def with_features(clips: Clips, extractor: SpectrogramFeatureExtractor, options:
         if len(clips) < len(audio):
             audio = audio.select(clips.table.index)
             clips = replace(clips, table=clips.table.reset_index(drop=True), audio=DatasetAudio(audio))
-        clips = _with_cache(clips, cached_spectrograms(audio, extractor, options.cache_dir), extractor)
+        clips = _with_cache(clips, cached_spectrograms(audio, extractor, options.cache_folder), extractor)
     else:
         clips = replace(clips, features=ComputedFeatures(clips.audio, extractor))
     return clips.readable(skip=options.skip_unreadable)

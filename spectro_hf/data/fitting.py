@@ -8,8 +8,8 @@ from ..errors import SpectroError
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.settings import ClipSurvey, FeatureOptions, choose_extractor
 from .clips import Clips
+from .loading import Source, load_audio_dataset
 from .reading import all_cores, examine, read_row
-from .sources import Source, load_audio_dataset
 
 SURVEY_CLIPS = 100
 STATISTICS_CLIPS = 300

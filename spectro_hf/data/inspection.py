@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import SpectroError
-from .labels import natural_order
+from .loading import Source
 from .opening import open_clips
 from .options import ClipOptions
-from .sources import Source
 from .splits import make_split
+from .tables.labels import natural_order
 
 
 def inspect_dataset(source: Source, **options: Any) -> dict[str, Any]:
@@ -31,6 +31,7 @@ def inspect_dataset(source: Source, **options: Any) -> dict[str, Any]:
         "groups": int(table["group"].nunique()) if "group" in table else 0,
         "duplicates": [list(files) for _, files in repeated.groupby("digest", sort=False)["file"]],
         "unreadable": listed.table.loc[failed, ["file", "error"]].to_dict("records"),
+        **listed.usage,
     }
     if "fold" in table:
         counts = table["fold"].value_counts().to_dict()

@@ -4,18 +4,29 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..console import say
 from ..errors import SpectroError, listing
 from ..options import values_of
 from .clips import Clips
+from .loading import Source, read_source
 from .options import DataOptions
-from .sources import Source, load_audio_dataset
-from .streaming import stream_clips
+from .sources.streaming import stream_clips
+from .sources.usage import usage_lines
 
 
 def open_clips(source: Source, options: DataOptions) -> Clips:
+    options = DataOptions(**values_of(options, DataOptions))
     if options.streaming:
         return stream_clips(source, options)
-    return Clips.of(load_audio_dataset(source, **values_of(options, DataOptions)))
+    dataset, usage = read_source(source, options)
+    return replace(Clips.of(dataset), usage=usage.as_dict())
+
+
+def say_usage(clips: Clips) -> Clips:
+    """Print which files and columns were used for what."""
+    for line in usage_lines(clips.usage):
+        say(line)
+    return clips
 
 
 def in_model_order(clips: Clips, labels: list[str], *, multi_label: bool) -> Clips:

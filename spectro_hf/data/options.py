@@ -1,10 +1,15 @@
 """Options for reading and splitting a dataset."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
-from ..errors import SpectroError
+from ..errors import SpectroError, listing
 from ..options import option
+
+COLUMN_FLAGS = tuple(f"{role}_column" for role in ("audio", "label", "fold", "group", "start", "end", "duration"))
+PATTERN_GROUPS = ("label", "group", "fold", "split")
 
 
 @dataclass
@@ -17,6 +22,15 @@ class DataOptions:
     group_column: str | None = option(
         None, "Columns, joined by commas, whose equal values stay in one split; or 'none'."
     )
+    start_column: str | None = option(
+        None, "Column with the time at which each clip starts, or 'none' for whole files."
+    )
+    end_column: str | None = option(None, "Column with the time at which each clip ends.")
+    duration_column: str | None = option(None, "Column with each clip's length, in place of --end_column.")
+    name_pattern: str | None = option(
+        None, "A regular expression on each file's path, whose named groups give its label, group, fold or split."
+    )
+    ignore_files: list[str] | None = option(None, "Files or folders of the dataset to leave out; * matches anything.")
     label_map: str | None = option(
         None, "Renames or merges classes: 'old=new,old2=new', or a table, JSON or YAML file. An empty name drops."
     )
@@ -25,6 +39,35 @@ class DataOptions:
     skip_unreadable: bool = option(False, "Go on without unreadable clips, and list them in skipped.csv.")
     streaming: bool = option(False, "Read Parquet or WebDataset shards as they are needed, with no cache.")
     cache_dir: str | None = option(None, "Where features are cached; by default, in the `datasets` cache.")
+
+    @property
+    def pattern_groups(self) -> list[str]:
+        return list(re.compile(self.name_pattern).groupindex) if self.name_pattern else []
+
+    @property
+    def cache_folder(self) -> Path:
+        import datasets
+
+        return Path(self.cache_dir or Path(datasets.config.HF_DATASETS_CACHE, "spectro_hf")).expanduser()
+
+    def check_data(self) -> None:
+        if isinstance(self.ignore_files, str):
+            self.ignore_files = [self.ignore_files]
+        if self.end_column and self.duration_column:
+            raise SpectroError("--end_column and --duration_column contradict each other. Give one.")
+        if (self.start_column or "").lower() == "none" and (self.end_column or self.duration_column):
+            raise SpectroError("--start_column none takes whole files. Leave out --end_column and --duration_column.")
+        try:
+            groups = self.pattern_groups
+        except re.error as error:
+            raise SpectroError(f"--name_pattern is not a regular expression: {error}.") from error
+        if self.name_pattern is not None and (not groups or set(groups) - set(PATTERN_GROUPS)):
+            raise SpectroError(
+                f"--name_pattern needs groups named {listing(PATTERN_GROUPS)} and no others, "
+                "as in '(?P<label>[a-z]+)_(?P<group>\\d+)'."
+            )
+        if both := [role for role in groups if getattr(self, f"{role}_column", None)]:
+            raise SpectroError(f"--name_pattern and --{both[0]}_column both give the {both[0]}. Keep one.")
 
     def data_files(self, dataset: object) -> list[object]:
         """The paths that reading `dataset` is given."""

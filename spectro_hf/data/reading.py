@@ -12,10 +12,11 @@ import pandas as pd
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
-from ..audio.decoding import AudioError, audio_seconds, read_audio
+from ..audio.decoding import AudioError, audio_seconds, length_and_rate, read_audio
 from ..audio.samples import decoded_part, encoded_part
 from ..console import say
 from ..errors import SpectroError
+from .tables.times import Header
 
 Row = Mapping[str, Any]
 Result = TypeVar("Result")
@@ -36,6 +37,17 @@ def read_row(row: Row) -> tuple[np.ndarray, int]:
     if start and end is not None and _is_already_cut(audio_seconds(encoded), start, end):
         start, end = 0.0, None
     return read_audio(encoded, start, end)
+
+
+def header_of(audio: Any) -> Header | None:
+    """A clip's length and rate; None if it cannot be read, which is reported with all such clips."""
+    try:
+        if (encoded := encoded_part(audio)) is None:
+            samples, rate = decoded_part(audio, None)
+            return Header(len(samples) / rate, rate)
+        return Header(*length_and_rate(encoded))
+    except ValueError:
+        return None
 
 
 def _is_already_cut(seconds: float, start: float, end: float) -> bool:

@@ -8,12 +8,12 @@ import pandas as pd
 from datasets import Dataset, DatasetDict
 
 from ..errors import SpectroError, listing
-from .clips import Clips
+from .clips import ALWAYS_TRAINING, Clips
 from .grouping import hold_out, source_ids
-from .labels import natural_order
-from .listing import plain_fold
+from .loading import load_audio_dataset
 from .options import SplitOptions
-from .sources import load_audio_dataset
+from .sources.listing import plain_fold
+from .tables.labels import natural_order
 
 PARTS = ("train", "validation", "test")
 
@@ -44,7 +44,7 @@ def split_dataset(dataset: Dataset, **options: Any) -> DatasetDict:
 
 def fold_names(clips: Clips) -> list[str]:
     """The dataset's folds in order; none if there is only one."""
-    folds = sorted(set(clips.table["fold"]), key=natural_order) if "fold" in clips.table else []
+    folds = sorted(set(clips.table["fold"]) - {ALWAYS_TRAINING}, key=natural_order) if "fold" in clips.table else []
     return folds if len(folds) > 1 else []
 
 

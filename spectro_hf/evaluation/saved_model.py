@@ -11,9 +11,9 @@ import pandas as pd
 from ..console import progress
 from ..data.clips import Clips
 from ..data.featurize import with_features
-from ..data.opening import in_model_order, open_clips
+from ..data.loading import Source, each_source, source_name
+from ..data.opening import in_model_order, open_clips, say_usage
 from ..data.options import DataOptions
-from ..data.sources import Source, source_name
 from ..data.splits import in_folds
 from ..data.synthetic import SYNTHETIC
 from ..inference.classifier import SoundClassifier
@@ -55,14 +55,14 @@ def _evaluate(model: str | os.PathLike, dataset: Source, settings: EvaluationOpt
     engine = classifier.torch_engine
     if settings.multi_label is None and classifier.multi_label:
         settings.multi_label = True
-    clips, description = _test_part(open_clips(dataset, settings), settings)
+    clips, description = _test_part(say_usage(open_clips(dataset, settings)), settings)
     clips = in_model_order(clips, classifier.labels, multi_label=classifier.multi_label)
     clips = with_features(clips, engine.extractor, settings)
     seen = seen_in_training(clips, model)
     facts = {
         "dataset": source_name(dataset),
         "split": description,
-        "synthetic": dataset == SYNTHETIC,
+        "synthetic": SYNTHETIC in each_source(dataset),
         "n_skipped": len(clips.skipped),
         "test_sharing_source": None if seen is None else int(seen.sum()),
     }

@@ -12,10 +12,10 @@ import soundfile
 from ..audio.loading import load_audio
 from ..audio.samples import resample
 from ..data.clips import Clips
-from ..data.opening import in_model_order, open_clips
+from ..data.loading import Source
+from ..data.opening import in_model_order, open_clips, say_usage
 from ..data.options import ClipOptions
 from ..data.reading import read_row
-from ..data.sources import Source
 from ..data.splits import make_split
 from ..data.synthetic import coloured_noise
 from ..errors import SpectroError
@@ -57,7 +57,7 @@ def score_soundscape(
     )
     with folder, folder.staged() as stage:
         classifier = SoundClassifier.from_pretrained(model)
-        clips = make_split(open_clips(dataset, settings), settings).test
+        clips = make_split(say_usage(open_clips(dataset, settings)), settings).test
         if not len(clips):
             raise SpectroError("A soundscape needs held-out clips. Give a --test_fold or a --test_size above 0.")
         clips = in_model_order(clips, classifier.labels, multi_label=classifier.multi_label)

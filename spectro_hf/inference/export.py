@@ -15,10 +15,10 @@ import torch
 from torch import Tensor, nn
 
 from ..data.clips import Clips
-from ..data.opening import open_clips
+from ..data.loading import Source
+from ..data.opening import open_clips, say_usage
 from ..data.options import ClipOptions
 from ..data.reading import examine
-from ..data.sources import Source
 from ..data.splits import make_split
 from ..data.synthetic import assorted_sounds
 from ..errors import SpectroError, require
@@ -142,7 +142,7 @@ def _real_clips(dataset: Source, options: ExportOptions) -> tuple[Audio, Audio]:
             clips.examined().readable(skip=False)
         return [clip for clip in found if clip]
 
-    split = make_split(open_clips(dataset, options), options)
+    split = make_split(say_usage(open_clips(dataset, options)), options)
     return decoded(split.train, CALIBRATION_CLIPS), decoded(split.test if len(split.test) else split.train, CHECK_CLIPS)
 
 

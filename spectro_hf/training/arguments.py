@@ -11,6 +11,7 @@ from typing import Any, Literal
 import torch
 from transformers import TrainingArguments
 
+from ..data.loading import each_source
 from ..data.options import ClipOptions
 from ..data.splits import Split
 from ..errors import SpectroError, listing
@@ -49,7 +50,9 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
     It takes `output_dir`, then each flag of `spectro-hf train` but `--config` as a keyword.
     """
 
-    dataset: str | None = option(None, "A folder, label table, Parquet, saved dataset, Hub id, or 'synthetic'.")
+    dataset: str | list[str] | None = option(
+        None, "A folder, archive, label table, Parquet, saved dataset, Hub id, or 'synthetic'. Repeat it to add more."
+    )
     recipe: RecipeName = option(
         "balanced", "Sets the default model and how long it trains; tutorial is the slow baseline of the benchmarks."
     )
@@ -97,6 +100,7 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
         for name, value in {"model": preset.model, **preset.trainer_settings}.items():
             if getattr(self, name) is None:
                 setattr(self, name, value)
+        self.check_data()
         self.check_split()
         self.check_features()
         for name, (lowest, highest) in _RANGES.items():
@@ -148,7 +152,8 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
             raise SpectroError(f"A recipe sets other defaults, so give it at once: {type(self).__name__}(recipe=...).")
         _check_is_name(model)
         source = self.dataset if dataset is None else dataset
-        name = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+        names = [os.fspath(one) if isinstance(one, str | os.PathLike) else None for one in each_source(source)]
+        name = None if None in names else names[0] if len(names) == 1 else names
         return self.changed(
             model=os.path.expanduser(model or self.model),
             dataset=self.dataset if isinstance(source, Split) else name,

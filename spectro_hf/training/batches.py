@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.data import Dataset, Sampler
 
 from ..data.clips import Clips
-from ..data.streaming import ShardAudio
+from ..data.sources.streaming import ShardAudio
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..models.hardware import free_gpu_bytes
 

@@ -7,7 +7,8 @@ import pandas as pd
 from ..console import say
 from ..data.clips import Clips
 from ..data.fitting import survey
-from ..data.sources import Source
+from ..data.loading import Source
+from ..data.opening import say_usage
 from ..data.splits import Split, fold_names
 from ..errors import SpectroError
 from ..evaluation.leaderboard import LEADERBOARD_FILES, write_leaderboard
@@ -46,7 +47,7 @@ def _compare(names: list[str], source: Source, args: SpectroTrainingArguments, o
     folder = output.path
     clips = open_training_clips(source, args)
     _splits(clips, args)  # A wrong flag should not wait for the audio.
-    splits, description = _splits(clips.examined().readable(skip=args.skip_unreadable), args)
+    splits, description = _splits(say_usage(clips).examined().readable(skip=args.skip_unreadable), args)
     identities = {fold: run_identity(args, split, None) for fold, split in splits.items()}
     is_own = claim_folder(
         output, identities, {folder / safe_name(name): args.changed(model=name) for name in names}, args

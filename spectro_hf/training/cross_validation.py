@@ -12,7 +12,8 @@ import pandas as pd
 
 from ..console import say
 from ..data.fitting import survey
-from ..data.sources import Source
+from ..data.loading import Source
+from ..data.opening import say_usage
 from ..data.splits import Split
 from ..errors import SpectroError, listing
 from ..evaluation.report import RESULT_FILES, write_results
@@ -53,7 +54,7 @@ def cross_validate(
         clips = open_training_clips(source, args)
         fold_splits(clips, args)  # A wrong flag should not wait for the features.
         extractor = extractor_for(method, lambda: survey(clips), args)
-        splits, description = fold_splits(featurized(clips, extractor, args), args)
+        splits, description = fold_splits(featurized(say_usage(clips), extractor, args), args)
         identities = {fold: run_identity(args, split, method.fingerprint) for fold, split in splits.items()}
         claim_folder(folder, identities, {folder.path: args}, args)
 

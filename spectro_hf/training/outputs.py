@@ -57,7 +57,7 @@ def write_run(folder: OutputFolder, trainer: "SpectroTrainer") -> None:
     """Write the `OUTPUT_FILES`. A model that is already there stays whole until all of them are ready."""
     args, split, extractor, results = trainer.args, trainer.split, trainer.processing_class, trainer.results
     name, settings = args.hub_model_id or folder.path.resolve().name, public_settings(args)
-    dataset_id = args.dataset if args.dataset not in (None, SYNTHETIC) and not _is_local(args.dataset) else None
+    dataset_id = str(args.dataset) if _is_hub_id(args.dataset) else None
     with folder.staged() as stage:
         write_model(
             stage,
@@ -79,8 +79,8 @@ def write_run(folder: OutputFolder, trainer: "SpectroTrainer") -> None:
         (stage / SETTINGS_FILE).write_text(_settings_yaml(args, trainer.backbone), encoding="utf-8")
 
 
-def _is_local(name: str) -> bool:
-    return os.path.exists(os.path.expanduser(name))
+def _is_hub_id(dataset: object) -> bool:
+    return isinstance(dataset, str) and dataset != SYNTHETIC and not os.path.exists(os.path.expanduser(dataset))
 
 
 def _split_table(split: Split, starting_model: str) -> pd.DataFrame:

@@ -14,8 +14,8 @@ from ..console import say
 from ..data.clips import Clips
 from ..data.featurize import feature_extractor_of, with_features
 from ..data.fitting import fit_statistics, survey
-from ..data.opening import open_clips
-from ..data.sources import Source, source_name
+from ..data.loading import Source, each_source, source_name
+from ..data.opening import open_clips, say_usage
 from ..data.splits import Split, make_split
 from ..data.synthetic import SYNTHETIC
 from ..errors import SpectroError, listing
@@ -58,7 +58,7 @@ def prepare_split(
     # Duplicates are known only after decoding, so the settings come from the split as it stands without them.
     training = split_for(clips, args).train
     extractor = extractor or feature_extractor_of(source) or extractor_for(backbone, lambda: survey(training), args)
-    return split_for(featurized(clips, extractor, args), args), extractor
+    return split_for(featurized(say_usage(clips), extractor, args), args), extractor
 
 
 def extractor_for(
@@ -127,7 +127,7 @@ def run_facts(args: SpectroTrainingArguments, backbone: Backbone | Shallow, spli
         "split": split.description,
         "test_sharing_source": split.shared_sources(),
         "dataset": source_name(args.dataset),
-        "synthetic": args.dataset == SYNTHETIC,
+        "synthetic": SYNTHETIC in each_source(args.dataset),
         "model": backbone.public_name,
         "base_model": backbone.hub_id or _base_of(Path(backbone.name)),
     }

@@ -24,7 +24,7 @@ MODEL_COPY_PREFIX = "spectro-hf-model-"
 _INCIDENTAL = {
     *("output_dir", "dataset", "cache_dir", "skip_unreadable", "push_to_hub", "hub_model_id", "hub_private_repo"),
     *("hub_revision", "widget_audio", "license", "report_to", "run_name", "log_level", "dataloader_num_workers"),
-    *("resume_from_checkpoint", "save_steps", "label_map"),
+    *("resume_from_checkpoint", "save_steps", "label_map", "ignore_files"),
 }
 WEIGHTS = "starting weights"
 

@@ -26,10 +26,10 @@ from transformers import (
 
 from ..console import say
 from ..data.featurize import with_features
+from ..data.loading import Source
 from ..data.opening import in_model_order, open_clips
-from ..data.sources import Source
+from ..data.sources.streaming import ShardAudio
 from ..data.splits import Split
-from ..data.streaming import ShardAudio
 from ..errors import SpectroError, listing
 from ..evaluation.calibration import fit_temperature, fit_thresholds
 from ..evaluation.metrics import compute_metrics

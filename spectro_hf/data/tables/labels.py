@@ -4,7 +4,7 @@ import ast
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,19 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from ..console import say
-from ..errors import SpectroError, listing
-from .tables import cell_text, read_rows, read_text
+from ...console import say
+from ...errors import SpectroError, listing
+from .text import cell_text, read_rows, read_text
 
 MAX_CLASSES = 20_000
 
 
 @dataclass
 class Labels:
-    """The class names, and the names that each kept row has."""
+    """The class names, and the names that each row has."""
 
     names: list[str]
-    of_rows: pd.Series
+    of_rows: list[list[str]]  # Empty in single-label data where --label_map drops the row's class.
     multi_label: bool
 
 
@@ -35,14 +35,10 @@ def natural_order(name: str) -> list[tuple[int, str]]:
 
 
 def read_labels(
-    table: pd.DataFrame, *, origin: str, multi_label: bool | None, label_map: Any, declared: Sequence[str] = ()
+    column: pd.Series, *, origin: str, multi_label: bool | None, label_map: Any, declared: Sequence[str] = ()
 ) -> Labels:
-    """Labels from one column, or from several 0/1 columns. `declared` are the names of a ClassLabel column."""
-    if table.shape[1] > 1:
-        cells = _from_flags(table, origin)
-        several = bool(cells.map(len).ne(1).any())
-    else:
-        cells, several = _from_cells(table.iloc[:, 0], origin, split=False if declared else multi_label)
+    """Labels from cells that hold text or lists. `declared` are the names of a ClassLabel column."""
+    cells, several = names_in(column, origin, split=False if declared else multi_label)
     multi_label = several if multi_label is None else multi_label
     counts = Counter(name for names in cells for name in names)
     renamed = {name: name for name in declared} or _one_spelling(counts)
@@ -57,8 +53,7 @@ def read_labels(
     names = list(dict.fromkeys(filter(None, renamed.values())))
     if len(names) > MAX_CLASSES:
         raise SpectroError(f"{origin} has {len(names)} classes; the limit is {MAX_CLASSES}. Check --label_column.")
-    kept = cells if multi_label else cells[cells.map(bool)]
-    return Labels(names if declared else sorted(names, key=natural_order), kept, multi_label)
+    return Labels(names if declared else sorted(names, key=natural_order), list(cells), multi_label)
 
 
 def read_label_map(source: Any) -> dict[str, str]:
@@ -131,29 +126,26 @@ def _one_spelling(counts: Counter[str]) -> dict[str, str]:
     return spelling
 
 
-def _from_flags(table: pd.DataFrame, origin: str) -> pd.Series:
-    cells = table.map(lambda cell: cell_text(cell).lower().removesuffix(".0"))
-    present = cells.isin(["1", "true", "yes", "x"]).to_numpy()
-    if len(wrong := np.argwhere(~present & ~cells.isin(["0", "false", "no", ""]).to_numpy())):
-        row, column = wrong[0]
-        raise SpectroError(f"{origin}, row {table.index[row]}: '{table.columns[column]}' should be 0 or 1.")
-    return pd.Series([list(table.columns[row]) for row in present], index=table.index)
-
-
-def _from_cells(column: pd.Series, origin: str, *, split: bool | None) -> tuple[pd.Series, bool]:
-    """Each cell as a list of names, and whether the column is made to hold several."""
+def names_in(
+    column: pd.Series, origin: str, *, split: bool | None, whole: Collection[str] = ()
+) -> tuple[pd.Series, bool]:
+    """Each cell as a list of names, and whether the column is made to hold several. Names in `whole` are not split."""
     values = column.map(_as_list_or_text)
-    texts = {value for value in values if isinstance(value, str)}
+    is_nested = values.map(lambda value: any(isinstance(part, dict | list) for part in value))
+    if len(nested := column.index[is_nested.to_numpy(bool) | [isinstance(cell, dict) for cell in column]]):
+        raise SpectroError(f"{origin}, row {listing(nested)}: the label is a record, not a name. Check --label_column.")
+    texts = {value for value in values if isinstance(value, str) and value not in whole}
     present = [mark for mark in ";|," if any(mark in text for text in texts)]
     delimiter = _delimiter(texts, present, origin) if split is None else present[0] if split and present else None
 
     def names(value: list[Any] | str) -> list[str]:
-        parts = value if isinstance(value, list) else value.split(delimiter) if delimiter else [value]
-        return [text for part in parts if (text := cell_text(part))]
+        if isinstance(value, str):
+            value = value.split(delimiter) if delimiter and value not in whole else [value]
+        return [text for part in value if (text := cell_text(part))]
 
     cells = values.map(names)
     has_lists = any(isinstance(value, list) for value in values)
-    if has_lists and _are_flag_vectors(cells):
+    if has_lists and not whole and _are_flag_vectors(cells):
         cells = cells.map(lambda flags: [str(place) for place, flag in enumerate(flags) if flag == "1"])
     return cells, bool(delimiter) or (has_lists and bool(cells.map(len).ne(1).any()))
 

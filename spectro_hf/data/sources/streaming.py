@@ -9,15 +9,19 @@ import numpy as np
 import pyarrow as pa
 from datasets import Dataset, Features
 
-from ..console import progress, without_bars
-from ..errors import SpectroError
-from .arrow import class_names, describe_rows, embedded_column, file_names, numbered, with_split
-from .clips import Clips
-from .listing import Listing, to_dataset
-from .options import DataOptions
-from .reading import FACTS, Row, all_cores, examine
+from ...console import progress, without_bars
+from ...errors import SpectroError
+from ..clips import Clips
+from ..loading import Source, find_shards, source_name
+from ..options import DataOptions
+from ..reading import FACTS, Row, all_cores, examine
+from ..tables.columns import named
+from ..tables.times import Header
+from .arrow import class_names, describe_rows, embedded_column, file_names, numbered, read_listing, with_split
+from .assembling import to_dataset
+from .listing import Listing
 from .shards import Shard
-from .sources import Source, find_shards
+from .usage import Usage
 
 OPEN_SHARDS = 8
 
@@ -63,6 +67,7 @@ class ShardAudio:
 
 def stream_clips(source: Source, options: DataOptions) -> Clips:
     """Read the shards once, to learn the classes, the duplicates and the unreadable clips before training."""
+    options.check_data()
     shards = find_shards(source, options)
     if not shards:
         raise SpectroError(f"--streaming needs Parquet or WebDataset shards, and {source} has none. Leave it out.")
@@ -90,12 +95,19 @@ def stream_clips(source: Source, options: DataOptions) -> Clips:
 
     table = numbered(tables)
     positions = Dataset.from_dict({"audio": np.arange(len(table))})
-    listing = Listing(str(source), table, file_names(table, paths), positions, class_names=class_names(features))
+    known, usage = pa.concat_tables(facts), Usage()
+
+    def header_of(row: int) -> Header | None:
+        seconds, rate = (known[name][row].as_py() for name in ("seconds", "rate"))
+        return rate and Header(seconds, rate)
+
+    listing = Listing(source_name(source), table, file_names(table, paths), positions, header_of)
+    listing.class_names, listing.embedded_columns = class_names(features), [column, *named(list(table), "audio")[:1]]
     with without_bars(datasets):
-        dataset = to_dataset(listing, options)
+        dataset = to_dataset([read_listing(listing, options, usage)], options, usage)
     kept = dataset.with_format("arrow")[:]["audio"].to_numpy()
     clips = Clips.of(dataset, ShardAudio(shards, column, block_sizes))
-    clips = replace(clips, table=clips.table.set_axis(kept)).with_facts(pa.concat_tables(facts).take(kept))
+    clips = replace(clips, table=clips.table.set_axis(kept), usage=usage.as_dict()).with_facts(known.take(kept))
     if "start" in clips.table and ((clips.table["end"] - clips.table["start"]) < clips.table["seconds"] - 0.05).any():
         raise SpectroError("--streaming does not cut clips at start and end. Leave it out, or store the clips cut.")
     return clips

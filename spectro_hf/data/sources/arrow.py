@@ -9,17 +9,38 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import Audio, ClassLabel, Dataset, Features, concatenate_datasets
 
-from ..errors import SpectroError, listing
-from .columns import named, requested
-from .folders import fold_name, split_name
-from .listing import Listing
-from .local import list_named_files
-from .options import DataOptions
-from .paging import note_read
+from ...errors import SpectroError, listing
+from ..options import DataOptions
+from ..paging import note_read
+from ..reading import header_of
+from ..tables.columns import fold_name, named, requested, split_name
+from .file_tree import FileTree
+from .joining import column_flags_for
+from .label_table import list_table
+from .listing import Entries, Listing, read_columns
+from .path_columns import label_by_folder, labels_come_from_paths, with_path_columns, without_path_flags
+from .paths import FileFinder
+from .shards import holds_audio
+from .usage import Usage
 
 
-def list_datasets(parts: Mapping[str, Dataset], options: DataOptions, *, origin: str, folder: Path) -> Listing:
+def read_datasets(
+    parts: Mapping[str, Dataset], options: DataOptions, usage: Usage, *, origin: str, folder: Path
+) -> Entries:
     """Datasets by split name. Paths in them are relative to `folder`."""
+    return read_listing(_list_datasets(parts, options, origin=origin, folder=folder), options, usage)
+
+
+def read_listing(source: Listing, options: DataOptions, usage: Usage) -> Entries:
+    own = column_flags_for(without_path_flags(options), list(source.table), strict=usage.is_one_source)
+    usage.use_columns("audio", source.embedded_columns)
+    entries = read_columns(source, own, usage, with_labels=not labels_come_from_paths(options))
+    if "label" not in entries.rows and not labels_come_from_paths(options):
+        label_by_folder(entries, list(source.table), usage)
+    return with_path_columns(entries, options, usage, own_levels=False)
+
+
+def _list_datasets(parts: Mapping[str, Dataset], options: DataOptions, *, origin: str, folder: Path) -> Listing:
     parts = {name: _undecoded(dataset) for name, dataset in parts.items() if len(dataset)}
     if not parts:
         raise SpectroError(f"{origin} has no rows.")
@@ -33,12 +54,14 @@ def list_datasets(parts: Mapping[str, Dataset], options: DataOptions, *, origin:
             files.extend(names)
     table = numbered(tables)
     if column is None:
-        source = list_named_files(table, folder, options, origin=origin)
+        source = list_table(table, FileFinder(FileTree(folder)), options, name="", origin=origin)
     else:
         audio = concatenate_datasets([dataset.select_columns(column) for dataset in parts.values()])
         audio = audio if column == "audio" else audio.rename_column(column, "audio")
-        source = Listing(origin, table, file_names(table, files), audio)
+        source = Listing(origin, table, file_names(table, files), audio, lambda row: header_of(audio[row]["audio"]))
+        source.embedded_columns = [column, *named(list(table), "audio")[:1]]
     if "file" in table and column is None and named(list(table), "audio")[0] == "audio":
+        source.audio_columns.append("file")
         source.files = list(table["file"])
     source.class_names = class_names([dataset.features for dataset in parts.values()])
     return source
@@ -46,7 +69,7 @@ def list_datasets(parts: Mapping[str, Dataset], options: DataOptions, *, origin:
 
 def embedded_column(schema: pa.Schema, name: str | None, *, origin: str) -> str | None:
     """The column that holds audio itself, or None when there are only paths."""
-    embedded = [entry.name for entry in schema if _holds_audio(entry.type)]
+    embedded = [entry.name for entry in schema if holds_audio(entry.type)]
     if name is not None:
         column = requested(schema.names, name, flag="audio_column", origin=origin)
         return column if column in embedded else None
@@ -57,7 +80,7 @@ def embedded_column(schema: pa.Schema, name: str | None, *, origin: str) -> str 
 
 def describe_rows(batch: pa.Table, column: str | None, features: Features) -> tuple[pd.DataFrame, list[str | None]]:
     """A batch's light columns, with class numbers as names, and the paths stored with its audio."""
-    light = [entry.name for entry in batch.schema if not _holds_audio(entry.type) and entry.name != "pixel_values"]
+    light = [entry.name for entry in batch.schema if not holds_audio(entry.type) and entry.name != "pixel_values"]
     content = batch.select(light).to_pydict()
     note_read(batch.nbytes)
     for name, names in class_names([features]).items():
@@ -81,9 +104,7 @@ def with_split(table: pd.DataFrame, name: str) -> pd.DataFrame:
     """Record which of a dataset's parts the rows came from."""
     if fold := fold_name(name):
         return table.assign(fold=fold)
-    if split_name(name) is None:
-        raise SpectroError(f"The split '{name}' is not train, validation, test or a fold. Rename it or leave it out.")
-    return table.assign(split=split_name(name))
+    return table.assign(split=split_name(name) or name)
 
 
 def numbered(tables: list[pd.DataFrame]) -> pd.DataFrame:
@@ -103,12 +124,6 @@ def _named(cell: Any, names: list[str]) -> Any:
     if isinstance(cell, list):
         return [_named(number, names) for number in cell]
     return names[cell] if cell is not None and 0 <= cell < len(names) else None
-
-
-def _holds_audio(kind: pa.DataType) -> bool:
-    if pa.types.is_struct(kind):
-        return bool({"bytes", "array"} & set(kind.names))
-    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
 
 
 def _undecoded(dataset: Dataset) -> Dataset:

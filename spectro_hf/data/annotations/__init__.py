@@ -1,0 +1,1 @@
+"""Timed marks on long recordings, one format a file."""

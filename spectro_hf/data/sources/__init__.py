@@ -1,0 +1,1 @@
+"""The layouts that a dataset comes in, one a file."""

@@ -1,0 +1,63 @@
+"""Which files and columns were used for what, and which were not."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...errors import listing
+
+
+@dataclass
+class Usage:
+    files: dict[str, dict[str, None]] = field(default_factory=dict)  # By role, in order and without repeats.
+    columns: dict[str, dict[str, None]] = field(default_factory=dict)
+    left_out: dict[str, dict[str, None]] = field(default_factory=dict)  # Files and rows, by reason.
+    other_columns: dict[str, None] = field(default_factory=dict)
+    is_one_source: bool = True
+
+    def use_files(self, role: str, names: Iterable[str]) -> None:
+        _add(self.files, role, names)
+
+    def use_columns(self, role: str, names: Iterable[str]) -> None:
+        _add(self.columns, role, names)
+
+    def leave_out(self, reason: str, names: Iterable[str]) -> None:
+        _add(self.left_out, reason, names)
+
+    def see_columns(self, names: Iterable[str]) -> None:
+        """Those that no role takes are reported as not used."""
+        self.other_columns |= dict.fromkeys(names)
+
+    def as_dict(self) -> dict[str, Any]:
+        used = {name for names in self.columns.values() for name in names}
+        return {
+            "used": {"files": _lists(self.files), "columns": _lists(self.columns)},
+            "unused": {"files": _lists(self.left_out), "columns": [n for n in self.other_columns if n not in used]},
+        }
+
+
+def usage_lines(usage: dict[str, Any]) -> list[str]:
+    """`Usage.as_dict` in words."""
+    used, unused = usage["used"], usage["unused"]
+    lines = [
+        f"{title}: " + "; ".join(f"{listing(names, 4)} ({role})" for role, names in used[kind].items())
+        for title, kind in (("Files", "files"), ("Columns", "columns"))
+        if used[kind]
+    ]
+    return lines + unused_lines(unused)
+
+
+def unused_lines(unused: dict[str, Any]) -> list[str]:
+    lines = [f"Not used, {reason}: {listing(names, 4)}" for reason, names in unused["files"].items()]
+    if unused["columns"]:
+        lines.append(f"Columns not used: {listing(unused['columns'], 20)}")
+    return lines
+
+
+def _add(groups: dict[str, dict[str, None]], key: str, names: Iterable[str]) -> None:
+    if found := dict.fromkeys(names):
+        groups.setdefault(key, {}).update(found)
+
+
+def _lists(groups: dict[str, dict[str, None]]) -> dict[str, list[str]]:
+    return {key: list(names) for key, names in groups.items()}

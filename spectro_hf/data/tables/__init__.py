@@ -1,0 +1,1 @@
+"""Label tables: their text, their columns and their cells."""
