@@ -24,6 +24,12 @@ MAX_CLIP_SAMPLES = 2**30
 
 def read_audio(source: EncodedAudio, start: float = 0.0, end: float | None = None) -> tuple[np.ndarray, int]:
     """Decode a path or a file's bytes, from `start` to `end` seconds, to mono float32 samples and their rate."""
+    samples, stream = read_with_header(source, start, end)
+    return samples, stream.rate
+
+
+def read_with_header(source: EncodedAudio, start: float, end: float | None) -> tuple[np.ndarray, AudioStream]:
+    """As `read_audio`, with the closed stream in place of its rate."""
     with open_audio(source, start, end) as stream:
         most = min(MAX_CLIP_SECONDS * stream.rate, MAX_CLIP_SAMPLES)
         too_long = AudioError(
@@ -42,7 +48,7 @@ def read_audio(source: EncodedAudio, start: float = 0.0, end: float | None = Non
         raise AudioError(f"the clip starts at {start:g} s, after the file's {audio_seconds(source):g} s")
     if not count:
         raise AudioError("holds no samples")
-    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks), stream.rate
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks), stream
 
 
 def audio_seconds(source: EncodedAudio) -> float:
@@ -64,7 +70,7 @@ def open_audio(source: EncodedAudio, start: float = 0.0, end: float | None = Non
             yield stream
         return
     with _open_part(parts[0]) as first, closing(_joined_blocks(parts, first.rate, start, end)) as blocks:
-        yield AudioStream(first.rate, first.channels, sum(map(_seconds, parts)), blocks)
+        yield AudioStream(first.rate, first.channels, sum(map(_seconds, parts)), blocks, first.codec)
 
 
 def _parts(source: EncodedAudio) -> list[Part]:

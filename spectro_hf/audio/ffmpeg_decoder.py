@@ -51,7 +51,13 @@ def open_with_ffmpeg(part: Part, start: float, end: float | None) -> Iterator[Au
                 found = _find_by_index(part, index, lead_in, stack) if index else _seek(container, head, lead_in)
                 time, frames = found or (0.0, _frames(stack.enter_context(_container(part))))
             blocks = _blocks(frames, rate, round(time * rate), start, end)
-            yield AudioStream(rate, head.layout.nb_channels, seconds, blocks)
+            yield AudioStream(
+                rate,
+                head.layout.nb_channels,
+                seconds,
+                blocks,
+                container.streams.audio[0].codec_context.codec.canonical_name,
+            )
     except (av.FFmpegError, UnicodeDecodeError) as error:
         raise AudioError(f"not readable as audio ({getattr(error, 'strerror', 'its tags are not UTF-8')})") from error
 

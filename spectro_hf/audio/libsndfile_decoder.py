@@ -23,7 +23,8 @@ def open_with_libsndfile(part: Part, start: float, end: float | None) -> Iterato
             # libsndfile reports the largest int64 when a header has no length.
             seconds = sound.frames / rate if sound.frames < 2**62 else None
             last = min(sound.frames, math.inf if end is None else round(end * rate))
-            yield AudioStream(rate, sound.channels, seconds, _blocks(sound, round(start * rate), last))
+            codec = {"MP3": "mp3", "FLAC": "flac"}.get(sound.format, sound.subtype.lower())
+            yield AudioStream(rate, sound.channels, seconds, _blocks(sound, round(start * rate), last), codec)
     except soundfile.LibsndfileError as error:
         # For a damaged MP3, libsndfile claims that the file does not exist.
         reason = "damaged" if "does not exist" in error.error_string else error.error_string.rstrip(".")

@@ -25,6 +25,7 @@ class AudioStream:
     channels: int
     seconds: float | None  # Of the whole recording; None if its header does not say.
     blocks: Iterator[np.ndarray]
+    codec: str = "samples"
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Decoding a dataset's rows on all cores, and accounting for those that cannot be."""
 
+import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
-from ..audio.decoding import AudioError, audio_seconds, length_and_rate, read_audio
+from ..audio.decoding import AudioError, AudioStream, audio_seconds, length_and_rate, read_with_header
 from ..audio.samples import decoded_part, encoded_part
 from ..console import say
 from ..errors import SpectroError
@@ -21,11 +22,26 @@ from .tables.times import Header
 Row = Mapping[str, Any]
 Result = TypeVar("Result")
 AUDIO_COLUMNS = ("audio", "start", "end")
-FACTS = pa.schema({"digest": pa.string(), "seconds": pa.float64(), "rate": pa.int64(), "error": pa.string()})
+FACTS = pa.schema(
+    {
+        "digest": pa.string(),
+        "seconds": pa.float64(),
+        "rate": pa.int64(),
+        "channels": pa.int64(),
+        "codec": pa.string(),
+        "level_db": pa.float64(),  # RMS, in dBFS.
+        "error": pa.string(),
+    }
+)
 
 
 def read_row(row: Row) -> tuple[np.ndarray, int]:
     """Mono samples and their rate, cut to the row's start and end."""
+    samples, stream = _read(row)
+    return samples, stream.rate
+
+
+def _read(row: Row) -> tuple[np.ndarray, AudioStream]:
     start, end = row.get("start") or 0.0, row.get("end")
     if (encoded := encoded_part(row["audio"])) is None:
         samples, rate = decoded_part(row["audio"], None)
@@ -33,10 +49,10 @@ def read_row(row: Row) -> tuple[np.ndarray, int]:
             samples = samples[round(start * rate) : round(end * rate)]
         if not len(samples):
             raise AudioError(f"the clip starts at {start:g} s, after the audio ends")
-        return samples, rate
+        return samples, AudioStream(rate, 1, None, iter(()))
     if start and end is not None and _is_already_cut(audio_seconds(encoded), start, end):
         start, end = 0.0, None
-    return read_audio(encoded, start, end)
+    return read_with_header(encoded, start, end)
 
 
 def header_of(audio: Any) -> Header | None:
@@ -58,11 +74,18 @@ def _is_already_cut(seconds: float, start: float, end: float) -> bool:
 def examine(row: Row, compute: Callable[[np.ndarray, int], Result] | None = None) -> tuple[dict, Result | None]:
     """A row's `FACTS`, and `compute` of its audio. The digest is of the samples, so it is the same in WAV and FLAC."""
     try:
-        samples, rate = read_row(row)
+        samples, stream = _read(row)
     except ValueError as error:
         return {"error": str(error)}, None
-    digest = xxh3_128_hexdigest(np.ascontiguousarray(samples).data)[:20]
-    return {"digest": digest, "seconds": len(samples) / rate, "rate": rate}, compute and compute(samples, rate)
+    facts = {
+        "digest": xxh3_128_hexdigest(np.ascontiguousarray(samples).data)[:20],
+        "seconds": len(samples) / stream.rate,
+        "rate": stream.rate,
+        "channels": stream.channels,
+        "codec": stream.codec,
+        "level_db": 10 * math.log10(float(np.einsum("i,i", samples, samples)) / len(samples) + 1e-14),
+    }
+    return facts, compute and compute(samples, stream.rate)
 
 
 def usable_cores() -> int:

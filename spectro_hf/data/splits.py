@@ -29,6 +29,10 @@ class Split:
     def parts(self) -> dict[str, Clips]:
         return {name: getattr(self, name) for name in PARTS}
 
+    def facts(self) -> dict[str, Any]:
+        """What metrics.json says of the split. It names no file, speaker or other source, since it goes to the Hub."""
+        return {"split": self.description, "test_sharing_source": self.shared_sources(), "split_cautions": []}
+
     def shared_sources(self) -> int:
         """How many test clips share a group, a file or their exact audio with a training clip."""
         sources = source_ids(pd.concat([self.train.table, self.test.table]))

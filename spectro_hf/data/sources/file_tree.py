@@ -26,6 +26,7 @@ class FileTree:
     def __init__(self, root: Path, origin: str | None = None, files: dict[str, Path] | None = None) -> None:
         self.root, self.origin = Path(os.path.abspath(root)), origin or str(root)
         self.splits: dict[str, str] = {}  # Those that a Hub dataset declares, by file.
+        self.has_declared_tables = False  # Its card names the label tables, which may cover any part of the audio.
         if files is not None:
             self.files = files
 
@@ -48,7 +49,7 @@ class FileTree:
     def without(self, names: Iterable[str]) -> "FileTree":
         gone = set(names)
         tree = FileTree(self.root, self.origin, {name: path for name, path in self.files.items() if name not in gone})
-        tree.splits = self.splits
+        tree.splits, tree.has_declared_tables = self.splits, self.has_declared_tables
         return tree
 
 

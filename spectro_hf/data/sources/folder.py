@@ -65,7 +65,7 @@ def read_folder(tree: FileTree, options: DataOptions, usage: Usage) -> Entries:
     parts = _entries_of(usable, finder, own, usage, with_labels=not by_paths, origin=tree.origin)
     labelled = [part for part in parts if "label" in part.rows]
     if labelled:
-        if options.label_column is None:
+        if options.label_column is None and not tree.has_declared_tables:
             check_against_class_folders(labelled, tree)
     else:
         if not by_paths:

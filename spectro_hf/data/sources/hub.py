@@ -50,7 +50,7 @@ def repo_tree(name: str, builder: datasets.DatasetBuilder | None) -> FileTree:
         return local or FileTree(Path(snapshot_download(name, repo_type="dataset")), name)
     everything = list(local.files) if local else HfApi().list_repo_files(name, repo_type="dataset")
     wanted = list(splits)
-    if not any(is_audio_name(file) or ARCHIVE.search(file) for file in wanted):  # Tables, which name the audio.
+    if are_tables := not any(is_audio_name(file) or ARCHIVE.search(file) for file in wanted):
         wanted += [file for file in everything if is_audio_name(file) or ARCHIVE.search(file)]
     elif not any(file.lower().endswith(LABEL_FILE_SUFFIXES) for file in wanted):
         folder = posixpath.commonpath([posixpath.dirname(file) for file in wanted])
@@ -61,6 +61,7 @@ def repo_tree(name: str, builder: datasets.DatasetBuilder | None) -> FileTree:
     patterns = set(map(_escaped, wanted)) if len(wanted) <= 500 else patterns
     root = local.root if local else Path(snapshot_download(name, repo_type="dataset", allow_patterns=sorted(patterns)))
     tree = FileTree(root, name, {file: root / file for file in sorted(wanted)})
+    tree.has_declared_tables = are_tables
     if len(set(splits.values())) > 1:
         tree.splits = {file: split_name(split) or split for file, split in splits.items()}
     return tree
