@@ -25,7 +25,7 @@ def sides(source, **options):
 
 def test_a_table_at_the_root_with_secondary_labels(tmp_path, cli):
     touch(tmp_path, "train_audio/owl/1.ogg", "train_audio/wren/2.ogg", "test_soundscapes/night.ogg")
-    table = "primary_label,secondary_labels,author,filename\nowl,[],A,owl/1.ogg\nwren,['owl'],B,wren/2.ogg"
+    table = "primary_label,secondary_labels,rating,filename\nowl,[],A,owl/1.ogg\nwren,['owl'],B,wren/2.ogg"
     others = {"taxonomy.csv": "code,order\nowl,x\nwren,y", "sample_submission.csv": "file,label\nnight.ogg,owl"}
     put(tmp_path, {"train_metadata.csv": table, **others})
     assert labels_of(tmp_path) == {"train_audio/owl/1.ogg": ["owl"], "train_audio/wren/2.ogg": ["wren", "owl"]}
@@ -35,7 +35,7 @@ def test_a_table_at_the_root_with_secondary_labels(tmp_path, cli):
         "Columns: filename (audio); primary_label, secondary_labels (label)",
         "Not used, audio with no label: test_soundscapes/night.ogg",
         "Not used, no labels of these clips: sample_submission.csv, taxonomy.csv",
-        "Columns not used: author",
+        "Columns not used: rating",
     ]
     (tmp_path / "train_metadata.csv").unlink()
     with pytest.raises(SpectroError, match="taxonomy.csv may hold labels|no class folder"):

@@ -192,7 +192,7 @@ def test_datasets_parquet_saved_and_tar_agree(tmp_path):
     ("name", "clips", "classes", "label", "columns"),
     [
         ("esc10.csv", 400, 10, "Dog bark", {"fold", "group"}),
-        ("esc10", 400, 10, "001 - Dog bark", set()),
+        ("esc10", 400, 10, "001 - Dog bark", {"group"}),
         ("esc50", 2000, 50, "dog", {"fold", "group"}),
         ("urbansound8k", 1761, 10, "dog_bark", {"fold", "group"}),
         ("fsdd", 900, 10, "7", {"group"}),

@@ -33,12 +33,19 @@ def inspect(argv: Sequence[str]) -> None:
         "Groups": found["groups"],
         "Split": found["split"],
         "Clips": listing(f"{count} {name}" for name, count in found["splits"].items() if count),
-        "Test clips that share a source with training": found.get("test_sharing_source"),
+        "Test clips that share a source with training": found["splits"].get("test")
+        and _count_or_unknown(found["test_sharing_source"]),
         "Duplicates": len(found["duplicates"]) or "none",
     }
     print("", *(f"{name}: {value}" for name, value in lines.items() if value), sep="\n")
     for files in found["duplicates"][:20]:
         print(f"  {printable(listing(files, 4))}")
+    for caution in found.get("split_cautions", []):
+        print(f"Note: {printable(caution)}")
     print(f"Unreadable: {len(found['unreadable']) or 'none'}")
     for clip in found["unreadable"]:
         print(f"  {printable(clip['file'])}: {clip['error']}")
+
+
+def _count_or_unknown(count: int | None) -> str:
+    return "unknown, as nothing says where the clips came from" if count is None else str(count)

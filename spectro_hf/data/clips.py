@@ -10,16 +10,20 @@ import pandas as pd
 import pyarrow as pa
 from datasets import ClassLabel, Dataset
 
-from ..console import progress
+from ..console import progress, say
 from ..files import stable_hash
+from .options import DataOptions
+from .origins.near_copies import copy_sets, described_copies
 from .paging import note_read
 from .reading import AUDIO_COLUMNS, FACTS, Row, all_cores, examine, unreadable_among
+from .sources.usage import Usage, source_line
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 ALWAYS_TRAINING = "train"  # The fold of clips that came without one, beside others that have folds.
 DESCRIPTION_COLUMNS = ("file", "fold", "group", "split", "start", "end")
+_KEPT_FACTS = [name for name in FACTS.names if name != "peaks"]
 
 
 def as_flags(targets: np.ndarray, classes: int) -> np.ndarray:
@@ -56,12 +60,14 @@ class Clips:
     features: FeatureStore | None = None
     skipped: pd.DataFrame = field(default_factory=pd.DataFrame)
     usage: dict[str, Any] = field(default_factory=dict)  # Which files and columns were used for what.
+    finds_copies: bool = True  # Whether clips that sound like copies of each other are one source.
+    sources_are_guessed: bool = False
 
     @classmethod
     def of(cls, dataset: Dataset, audio: AudioStore | None = None) -> "Clips":
         """From a result of `load_audio_dataset`."""
         dataset = dataset.with_format(None)
-        described = [name for name in (*DESCRIPTION_COLUMNS, *FACTS.names) if name in dataset.features]
+        described = [name for name in (*DESCRIPTION_COLUMNS, *_KEPT_FACTS) if name in dataset.features]
         arrow = dataset.select_columns([*described, "label"]).with_format("arrow")[:]
         feature, cells = dataset.features["label"], arrow["label"].combine_chunks()
         if isinstance(feature, ClassLabel):
@@ -72,12 +78,23 @@ class Clips:
             targets[cells.value_parent_indices().to_numpy(), cells.flatten().to_numpy()] = True
         return cls(arrow.select(described).to_pandas(), targets, labels, audio or DatasetAudio(dataset))
 
+    def as_read(self, usage: Usage, options: DataOptions) -> "Clips":
+        """With what reading the source found. Call it before the clips are examined."""
+        finds_copies = (options.group_column or "").lower() != "none"
+        return replace(
+            self, usage=usage.as_dict(), finds_copies=finds_copies, sources_are_guessed=usage.sources_are_guessed
+        )
+
     def __len__(self) -> int:
         return len(self.table)
 
     @property
     def multi_label(self) -> bool:
         return self.targets.ndim == 2
+
+    @property
+    def is_streamed(self) -> bool:
+        return not isinstance(self.audio, DatasetAudio)
 
     @property
     def class_counts(self) -> np.ndarray:
@@ -131,10 +148,16 @@ class Clips:
         return self.with_facts(pa.concat_tables(facts))
 
     def with_facts(self, facts: pa.Table) -> "Clips":
-        columns = {name: facts[name].to_pandas().set_axis(self.table.index) for name in FACTS.names}
-        return replace(self, table=self.table.assign(**columns))
+        columns = {name: facts[name].to_pandas().set_axis(self.table.index) for name in _KEPT_FACTS}
+        table = self.table.assign(**columns)
+        if self.finds_copies:
+            table["copies"] = copy_sets(table, facts["peaks"])
+        return replace(self, table=table)
 
     def readable(self, *, skip: bool) -> "Clips":
+        """The clips that could be read, after saying what reading them found."""
+        for copies in described_copies(self.table):
+            say(source_line(copies))
         skipped = unreadable_among(self.table, skip=skip)
         return replace(self.select(np.flatnonzero(self.table["error"].isna())), skipped=skipped)
 

@@ -8,6 +8,7 @@ from ..errors import SpectroError
 from .loading import Source
 from .opening import open_clips
 from .options import ClipOptions
+from .origins.near_copies import described_copies
 from .splits import make_split
 from .tables.labels import natural_order
 
@@ -33,6 +34,7 @@ def inspect_dataset(source: Source, **options: Any) -> dict[str, Any]:
         "unreadable": listed.table.loc[failed, ["file", "error"]].to_dict("records"),
         **listed.usage,
     }
+    summary["sources"] = [*summary["sources"], *described_copies(table)]
     if "fold" in table:
         counts = table["fold"].value_counts().to_dict()
         summary["folds"] = {fold: counts[fold] for fold in sorted(counts, key=natural_order)}
@@ -45,4 +47,4 @@ def inspect_dataset(source: Source, **options: Any) -> dict[str, Any]:
     if split is None:
         return {**summary, "split": "none", "splits": {}}
     sizes = {name: len(part) for name, part in split.parts.items()}
-    return {**summary, "split": split.description, "splits": sizes, "test_sharing_source": split.shared_sources()}
+    return {**summary, **split.facts(), "splits": sizes}

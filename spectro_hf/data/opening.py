@@ -19,7 +19,7 @@ def open_clips(source: Source, options: DataOptions) -> Clips:
     if options.streaming:
         return stream_clips(source, options)
     dataset, usage = read_source(source, options)
-    return replace(Clips.of(dataset), usage=usage.as_dict())
+    return Clips.of(dataset).as_read(usage, options)
 
 
 def say_usage(clips: Clips) -> Clips:

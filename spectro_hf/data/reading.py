@@ -14,6 +14,7 @@ import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
 from ..audio.decoding import AudioError, AudioStream, audio_seconds, length_and_rate, read_with_header
+from ..audio.landmarks import find_peaks
 from ..audio.samples import decoded_part, encoded_part
 from ..console import say
 from ..errors import SpectroError
@@ -30,6 +31,7 @@ FACTS = pa.schema(
         "channels": pa.int64(),
         "codec": pa.string(),
         "level_db": pa.float64(),  # RMS, in dBFS.
+        "peaks": pa.binary(),  # For finding near-copies.
         "error": pa.string(),
     }
 )
@@ -84,6 +86,7 @@ def examine(row: Row, compute: Callable[[np.ndarray, int], Result] | None = None
         "channels": stream.channels,
         "codec": stream.codec,
         "level_db": 10 * math.log10(float(np.einsum("i,i", samples, samples)) / len(samples) + 1e-14),
+        "peaks": find_peaks(samples, stream.rate).tobytes(),
     }
     return facts, compute and compute(samples, stream.rate)
 

@@ -1,17 +1,20 @@
 """Which clips train, validate and test."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from datasets import Dataset, DatasetDict
+from datasets import DatasetDict
 
 from ..errors import SpectroError, listing
+from ..options import values_of
 from .clips import ALWAYS_TRAINING, Clips
-from .grouping import hold_out, source_ids
-from .loading import load_audio_dataset
-from .options import SplitOptions
+from .grouping import hold_out
+from .loading import Source, read_source
+from .options import ClipOptions, DataOptions, SplitOptions
+from .origins.links import has_known_sources, source_ids
 from .sources.listing import plain_fold
 from .tables.labels import natural_order
 
@@ -31,18 +34,47 @@ class Split:
 
     def facts(self) -> dict[str, Any]:
         """What metrics.json says of the split. It names no file, speaker or other source, since it goes to the Hub."""
-        return {"split": self.description, "test_sharing_source": self.shared_sources(), "split_cautions": []}
+        return {
+            "split": self.description,
+            "test_sharing_source": self.shared_sources(),
+            "split_cautions": self.cautions(),
+        }
 
-    def shared_sources(self) -> int:
-        """How many test clips share a group, a file or their exact audio with a training clip."""
-        sources = source_ids(pd.concat([self.train.table, self.test.table]))
-        return int(np.isin(sources[len(self.train) :], sources[: len(self.train)]).sum())
+    def shared_sources(self) -> int | None:
+        """How many test clips share a group, a file or their sound with a training clip; None if that is unknown."""
+        table = pd.concat([self.train.table, self.test.table])
+        sources = source_ids(table)
+        shared = int(np.isin(sources[len(self.train) :], sources[: len(self.train)]).sum())
+        return shared if shared or has_known_sources(table) else None
+
+    def cautions(self) -> list[str]:
+        """What a score on this split cannot say, for want of sources."""
+        if not len(self.test):
+            return []
+        whole = pd.concat([part.table for part in self.parts.values()])
+        flags, sources = np.concatenate([part.flags for part in self.parts.values()]), source_ids(whole)
+        counts = np.array([len(set(sources[own])) for own in flags.T])
+        labels, is_tested = np.array(self.train.labels, object), self.test.class_counts > 0
+        is_single = (counts == 1) & (self.train.class_counts > 0)
+        notes = []
+        if len(untested := labels[is_single & ~is_tested]):
+            notes.append(
+                f"All clips of {listing(untested)} come from one source, so none could be held out. "
+                "The score leaves them out, and says nothing of how well they are recognised."
+            )
+        if len(leaked := labels[is_single & is_tested]):
+            notes.append(
+                f"All clips of {listing(leaked)} come from one source, which is in both training and test. The score "
+                "says how well the model knows that source again, and not how it does on new recordings."
+            )
+        return notes
 
 
-def split_dataset(dataset: Dataset, **options: Any) -> DatasetDict:
-    """Split a dataset as `train` would. `options` are the split flags, such as `test_fold=5`."""
-    source = load_audio_dataset(dataset)
-    split = make_split(Clips.of(source).examined(), SplitOptions(**options))
+def split_dataset(dataset: Source, **options: Any) -> DatasetDict:
+    """Split a dataset as `train` would. `options` are the split and data flags, such as `test_fold=5`."""
+    settings = ClipOptions(**options)
+    source, usage = read_source(dataset, DataOptions(**values_of(settings, DataOptions)))
+    split = make_split(Clips.of(source).as_read(usage, settings).examined(), settings)
     return DatasetDict({name: source.select(part.table.index) for name, part in split.parts.items() if len(part)})
 
 
@@ -76,7 +108,7 @@ def make_split(clips: Clips, options: SplitOptions, *, needs_validation: bool = 
 
     share = options.validation_size
     if options.validation_fold is not None:
-        description += f"; validation on fold {options.validation_fold}"
+        description += f"; validation on {_public_folds(clips, validation)}"
     elif share is None and (validation := (own == "validation") & ~test).any():
         description += "; the dataset's own validation split"
     elif share := (0.1 * (needs_validation or clips.multi_label) if share is None else share):
@@ -113,8 +145,7 @@ def _choose_test(
         fold = next((name for name in reversed(folds) if not validation[clips.table["fold"] == name].any()), None)
     if fold is not None:
         test = in_folds(clips, fold, flag="test_fold")
-        others = sorted(set(clips.table["fold"][~test & ~validation]), key=natural_order)
-        return test, f"test on fold {fold}, train on fold{'s' * (len(others) > 1)} {listing(others, 20)}"
+        return test, f"test on {_public_folds(clips, test)}, train on {_public_folds(clips, ~test & ~validation)}"
 
     share = 0.2 if options.test_size is None else options.test_size
     test = np.zeros(len(clips), bool)
@@ -122,6 +153,15 @@ def _choose_test(
         return test, "no test split"
     rest = np.flatnonzero(~validation)
     test[rest[_hold_out(clips.select(rest), share, options, "test")]] = True
+    if not test.any() and options.split != "random" and (clips.sources_are_guessed or "copies" in clips.table):
+        # What was only guessed does not stop a run. `Split.cautions` says what its score then means.
+        certain = clips.table.drop(columns=["copies", *["group"] * clips.sources_are_guessed], errors="ignore")
+        test[rest[_hold_out(replace(clips, table=certain).select(rest), share, options, "test")]] = True
+        if test.any():
+            return (
+                test,
+                f"about {share:.0%} of each class for testing, with sources on both sides, as each has only one",
+            )
     if not test.any():
         raise SpectroError(
             "No clip can be held out for testing: each class has a single source (one clip, recording or group). "
@@ -131,7 +171,16 @@ def _choose_test(
     if options.split == "random":
         return test, f"a random {share:.0%} of each class for testing, with sources on both sides"
     together = "groups, " * ("group" in clips.table) + "clips of one file, " * ("start" in clips.table)
-    return test, f"about {share:.0%} of each class for testing, keeping together {together}identical audio"
+    alike = "near-copies" if clips.finds_copies else "identical audio"
+    return test, f"about {share:.0%} of each class for testing, keeping together {together}{alike}"
+
+
+def _public_folds(clips: Clips, chosen: np.ndarray) -> str:
+    """Folds by their numbers. Other names are counted instead: they may be people's, and this goes to the Hub."""
+    folds = sorted(set(clips.table["fold"][chosen]) - {ALWAYS_TRAINING}, key=natural_order)
+    if all(re.fullmatch(r"\d{1,2}", fold) for fold in set(clips.table["fold"]) - {ALWAYS_TRAINING}):
+        return f"fold{'s' * (len(folds) > 1)} {listing(folds, 20)}"
+    return f"{len(folds)} of the {len(fold_names(clips))} folds"
 
 
 def _hold_out(clips: Clips, share: float, options: SplitOptions, part: str) -> np.ndarray:

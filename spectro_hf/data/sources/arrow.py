@@ -14,6 +14,7 @@ from ..options import DataOptions
 from ..paging import note_read
 from ..reading import header_of
 from ..tables.columns import fold_name, named, requested, split_name
+from .assembling import READ_BEFORE
 from .file_tree import FileTree
 from .joining import column_flags_for
 from .label_table import list_table
@@ -28,7 +29,9 @@ def read_datasets(
     parts: Mapping[str, Dataset], options: DataOptions, usage: Usage, *, origin: str, folder: Path
 ) -> Entries:
     """Datasets by split name. Paths in them are relative to `folder`."""
-    return read_listing(_list_datasets(parts, options, origin=origin, folder=folder), options, usage)
+    entries = read_listing(_list_datasets(parts, options, origin=origin, folder=folder), options, usage)
+    entries.was_read_before = all(READ_BEFORE in part.info.description for part in parts.values())
+    return entries
 
 
 def read_listing(source: Listing, options: DataOptions, usage: Usage) -> Entries:

@@ -7,23 +7,29 @@ from datasets import ClassLabel, Dataset, DatasetInfo, Features, List, concatena
 
 from ...errors import SpectroError, listing
 from ..clips import ALWAYS_TRAINING
-from ..grouping import linked_rows
 from ..options import COLUMN_FLAGS, DataOptions
+from ..origins.guessing import guess_sources
+from ..origins.links import linked_rows
+from ..origins.values import Candidate
 from ..tables.columns import SPLIT_NAMES, has_columns
 from ..tables.labels import Labels, read_labels
 from ..tables.text import cell_text
 from .file_tree import matches
-from .listing import GROUP_PREFIX, Entries
+from .listing import GROUP_PREFIX, POSSIBLE_PREFIX, Entries
 from .usage import Usage
 
 IGNORED = "by --ignore_files"
+READ_BEFORE = "Clips as spectro_hf reads them."
 
 
 def to_dataset(sources: list[Entries], options: DataOptions, usage: Usage) -> Dataset:
     """Columns audio, file and label, and those of fold, group, split, start and end that the sources have."""
     origin = listing((source.origin for source in sources), 3)
     _check_column_flags(options, usage, origin)
-    parts = [_kept_rows(source, options, usage).assign(source=at) for at, source in enumerate(sources)]
+    parts = [
+        _kept_rows(source, options, usage).assign(source=at, path=lambda rows: rows["file"])
+        for at, source in enumerate(sources)
+    ]
     _check_ignore_files(options, usage, origin)
     if len(sources) > 1:
         parts = [
@@ -44,6 +50,7 @@ def to_dataset(sources: list[Entries], options: DataOptions, usage: Usage) -> Da
     if not labels.names:
         raise SpectroError(f"{origin} has no labelled clips. Check --label_column and --label_map.")
     rows["label"] = pd.Series(labels.of_rows, index=rows.index, dtype=object)
+    rows["written"] = pd.Series(map(tuple, labels.as_written), index=rows.index, dtype=object)
     if not labels.multi_label:
         rows = rows[rows["label"].map(bool)]
     if options.multi_label is not False and not any(source.embedded for source in sources):
@@ -52,8 +59,8 @@ def to_dataset(sources: list[Entries], options: DataOptions, usage: Usage) -> Da
     content = {"file": pa.array(rows["file"])}
     if "fold" in rows:
         content["fold"] = pa.array(rows["fold"].fillna(ALWAYS_TRAINING))
-    if len((groups := rows.filter(like=GROUP_PREFIX)).columns):
-        content["group"] = pa.array(_one_group_column(groups.fillna("")))
+    if len((groups := _groups(rows.reset_index(drop=True), sources, options, usage)).columns):
+        content["group"] = pa.array(_one_group_column(groups))
     if "split" in rows:
         content["split"] = pa.array(rows["split"].fillna("train"))
     content |= {edge: pa.array(rows[edge], pa.float64(), from_pandas=True) for edge in ("start", "end") if edge in rows}
@@ -62,7 +69,8 @@ def to_dataset(sources: list[Entries], options: DataOptions, usage: Usage) -> Da
     label_feature = List(ClassLabel(names=labels.names)) if labels.multi_label else ClassLabel(names=labels.names)
     features = Features({**Features.from_arrow_schema(pa.table(content).schema), "label": label_feature})
     described = Dataset(
-        pa.table({**content, "label": ids}, schema=features.arrow_schema), info=DatasetInfo(features=features)
+        pa.table({**content, "label": ids}, schema=features.arrow_schema),
+        info=DatasetInfo(READ_BEFORE, features=features),
     )
     return concatenate_datasets([_audio_of(rows, sources), described], axis=1)
 
@@ -141,9 +149,29 @@ def _one_row_a_clip(rows: pd.DataFrame, labels: Labels, origin: str) -> pd.DataF
     return rows
 
 
+def _groups(rows: pd.DataFrame, sources: list[Entries], options: DataOptions, usage: Usage) -> pd.DataFrame:
+    """A column for each way in which clips share a source. Unless a flag says which, they are guessed."""
+
+    def with_prefix(prefix: str) -> pd.DataFrame:
+        return rows.filter(like=prefix).fillna("").astype(object).rename(columns=lambda name: name.removeprefix(prefix))
+
+    groups, possible = with_prefix(GROUP_PREFIX).map(str.casefold), with_prefix(POSSIBLE_PREFIX)
+    found = [Candidate(f"the same {name}", groups[name]) for name in groups]
+    if (
+        options.group_column is None
+        and "group" not in options.pattern_groups
+        and not all(one.was_read_before for one in sources)
+    ):
+        groups, guessed = guess_sources(list(rows["path"]), rows["written"], groups, possible)
+        usage.use_columns("group", [name for name in possible if f"the same {name}" in groups])
+        usage.sources_are_guessed = not found and bool(guessed)
+        found += guessed
+    usage.sources = [candidate.described(rows["file"]) for candidate in found]
+    return groups
+
+
 def _one_group_column(cells: pd.DataFrame) -> pd.Series:
     """Clips that share a value in any of the columns are one group, named by the first of its values."""
-    cells = cells.map(str.casefold).astype(object)
     if cells.shape[1] == 1:
         return cells.iloc[:, 0]
     names = cells.mask(cells == "").bfill(axis=1).iloc[:, 0].fillna("").astype(str)

@@ -22,7 +22,7 @@ from .file_tree import FileTree
 from .joining import column_flags_for, join_label_files
 from .label_files import LabelFile, read_label_file
 from .label_table import list_files, list_table
-from .listing import Entries, read_columns
+from .listing import GROUP_PREFIX, POSSIBLE_PREFIX, Entries, read_columns
 from .path_columns import label_by_folder, labels_come_from_paths, with_path_columns, without_path_flags
 from .paths import METADATA_FOLDERS, FileFinder
 from .usage import Usage
@@ -155,9 +155,9 @@ def _entries_of(
         if not is_alone:
             _add_split_from_name(entries, name, finder.tree, is_only_one=len(found) == 1)
         roles = ["labels"] * ("label" in entries.rows) + [r for r in ("split", "fold") if r in entries.rows]
-        roles += ["groups"] * any(column.startswith("group:") for column in entries.rows) + ["cuts"] * (
-            "start" in entries.rows
-        )
+        roles += ["groups"] * any(column.startswith((GROUP_PREFIX, POSSIBLE_PREFIX)) for column in entries.rows) + [
+            "cuts"
+        ] * ("start" in entries.rows)
         if roles or is_alone:
             usage.use_files(", ".join(roles) or "clips", [name])
             parts.append(replace(entries, origin=shown))

@@ -53,9 +53,10 @@ def repo_tree(name: str, builder: datasets.DatasetBuilder | None) -> FileTree:
     if are_tables := not any(is_audio_name(file) or ARCHIVE.search(file) for file in wanted):
         wanted += [file for file in everything if is_audio_name(file) or ARCHIVE.search(file)]
     elif not any(file.lower().endswith(LABEL_FILE_SUFFIXES) for file in wanted):
-        folder = posixpath.commonpath([posixpath.dirname(file) for file in wanted])
-        inside = (file for file in everything if file.startswith(f"{folder}/" if folder else ""))
-        wanted += [file for file in inside if file.lower().endswith(LABEL_FILE_SUFFIXES)]
+        folders = {file.partition("/")[0] if "/" in file else "" for file in wanted}
+        tables = (file for file in everything if file.lower().endswith(LABEL_FILE_SUFFIXES))
+        is_only_one = builder is not None and len(builder.builder_configs) <= 1
+        wanted += [file for file in tables if is_only_one or file.partition("/")[0] in folders]
     # By folder and type, since each pattern is tried on every file of the repo.
     patterns = {posixpath.join(_escaped(posixpath.dirname(file)), "*" + posixpath.splitext(file)[1]) for file in wanted}
     patterns = set(map(_escaped, wanted)) if len(wanted) <= 500 else patterns

@@ -8,7 +8,7 @@ import pandas as pd
 from ...errors import SpectroError
 from ..options import COLUMN_FLAGS, DataOptions
 from ..tables.columns import has_columns
-from .listing import GROUP_PREFIX, Entries
+from .listing import GROUP_PREFIX, POSSIBLE_PREFIX, Entries
 from .usage import Usage
 
 
@@ -39,7 +39,7 @@ def join_label_files(parts: list[Entries], usage: Usage, *, origin: str) -> Entr
     rows = pd.concat([kept[id(part)] for part in parts if id(part) in kept], ignore_index=True)
 
     for column in dict.fromkeys(name for part in parts for name in part.rows):
-        if column in ("split", "fold") or column.startswith(GROUP_PREFIX):
+        if column in ("split", "fold") or column.startswith((GROUP_PREFIX, POSSIBLE_PREFIX)):
             known = _values_by_file(parts, column)
             rows[column] = rows[column].fillna(rows["audio"].map(known)) if column in rows else rows["audio"].map(known)
     for part in parts:
@@ -76,7 +76,7 @@ def _values_by_file(parts: list[Entries], column: str) -> dict[str, str]:
             for audio, value in zip(part.rows["audio"], part.rows[column]):
                 earlier, owner = known.setdefault(audio, (value, part))
                 if earlier != value and owner is not part:
-                    raise _disagreement(owner, part, audio, column.removeprefix(GROUP_PREFIX) + "s")
+                    raise _disagreement(owner, part, audio, column.rpartition(":")[2] + "s")
     return {audio: value for audio, (value, _) in known.items()}
 
 

@@ -2,19 +2,21 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import partial
 
 import pandas as pd
 from datasets import Dataset
 
 from ...errors import SpectroError, did_you_mean, listing
 from ..options import DataOptions
+from ..origins.columns import source_columns
 from ..tables.columns import SPLIT_NAMES, fold_name, named, optional_columns, split_name
 from ..tables.label_columns import label_cells, label_columns
 from ..tables.text import cell_text
 from ..tables.times import HeaderOf, find_cuts
 from .usage import Usage
 
-GROUP_PREFIX = "group:"
+GROUP_PREFIX, POSSIBLE_PREFIX = "group:", "possible source:"
 
 
 @dataclass
@@ -36,7 +38,7 @@ class Entries:
     """Clips under the names that the rest of the library uses.
 
     `rows` has `row` (for messages), `file` and `audio` (a path, or a position in `embedded`), and those of `label`,
-    `split`, `fold`, `start`, `end` and "group:COLUMN" that the source has.
+    `split`, `fold`, `start`, `end`, "group:COLUMN" and "possible source:COLUMN" that the source has.
     """
 
     origin: str
@@ -45,6 +47,7 @@ class Entries:
     class_names: list[str] = field(default_factory=list)  # Those that a ClassLabel column declares.
     label_columns: list[str] = field(default_factory=list)
     label_is_guess: bool = False
+    was_read_before: bool = False  # A result of `load_audio_dataset`, whose sources are settled.
 
 
 def read_columns(source: Listing, options: DataOptions, usage: Usage, *, with_labels: bool = True) -> Entries:
@@ -75,13 +78,19 @@ def read_columns(source: Listing, options: DataOptions, usage: Usage, *, with_la
     if cuts and cuts.times is not None:
         rows["start"], rows["end"] = cuts.times.T
     taken = [*folds, *groups, *splits, *source.audio_columns, *(cuts.columns if cuts else ())]
+    possible = source_columns(table, taken=[*taken, *labels]) if options.group_column is None else []
     entries = Entries(origin, rows, source.audio if isinstance(source.audio, Dataset) else None)
     if with_labels:
-        chosen = label_columns(table, options.label_column, taken=taken, origin=origin, multi_label=options.multi_label)
+        choose = partial(label_columns, table, options.label_column, origin=origin, multi_label=options.multi_label)
+        # A column such as `artist` is the label if nothing else can be.
+        chosen = found if (found := choose(taken=[*taken, *possible])).names else choose(taken=taken)
         entries.label_columns, entries.label_is_guess = chosen.names, chosen.is_guess
         if chosen.names:
             rows["label"] = label_cells(table, chosen, origin)
             entries.class_names = source.class_names.get(chosen.names[0], []) if len(chosen.names) == 1 else []
+    for column in possible:
+        if column not in entries.label_columns:
+            rows[POSSIBLE_PREFIX + column] = table[column].map(cell_text)
     entries.rows = rows.reset_index(drop=True)
 
     usage.see_columns(table)

@@ -107,7 +107,7 @@ def stream_clips(source: Source, options: DataOptions) -> Clips:
         dataset = to_dataset([read_listing(listing, options, usage)], options, usage)
     kept = dataset.with_format("arrow")[:]["audio"].to_numpy()
     clips = Clips.of(dataset, ShardAudio(shards, column, block_sizes))
-    clips = replace(clips, table=clips.table.set_axis(kept), usage=usage.as_dict()).with_facts(known.take(kept))
+    clips = replace(clips, table=clips.table.set_axis(kept)).as_read(usage, options).with_facts(known.take(kept))
     if "start" in clips.table and ((clips.table["end"] - clips.table["start"]) < clips.table["seconds"] - 0.05).any():
         raise SpectroError("--streaming does not cut clips at start and end. Leave it out, or store the clips cut.")
     return clips

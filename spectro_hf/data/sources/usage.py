@@ -14,6 +14,8 @@ class Usage:
     left_out: dict[str, dict[str, None]] = field(default_factory=dict)  # Files and rows, by reason.
     other_columns: dict[str, None] = field(default_factory=dict)
     is_one_source: bool = True
+    sources: list[dict[str, Any]] = field(default_factory=list)  # Each `Candidate` that groups the clips, described.
+    sources_are_guessed: bool = False
 
     def use_files(self, role: str, names: Iterable[str]) -> None:
         _add(self.files, role, names)
@@ -31,6 +33,7 @@ class Usage:
     def as_dict(self) -> dict[str, Any]:
         used = {name for names in self.columns.values() for name in names}
         return {
+            "sources": self.sources,
             "used": {"files": _lists(self.files), "columns": _lists(self.columns)},
             "unused": {"files": _lists(self.left_out), "columns": [n for n in self.other_columns if n not in used]},
         }
@@ -44,7 +47,12 @@ def usage_lines(usage: dict[str, Any]) -> list[str]:
         for title, kind in (("Files", "files"), ("Columns", "columns"))
         if used[kind]
     ]
-    return lines + unused_lines(unused)
+    return [*lines, *unused_lines(unused), *map(source_line, usage["sources"])]
+
+
+def source_line(source: dict[str, Any]) -> str:
+    example = " and ".join(source["files"]) + f" ({source['example']})" * bool(source["example"])
+    return f"Sources: {source['sources']}, of clips with {source['by']}, such as {example}"
 
 
 def unused_lines(unused: dict[str, Any]) -> list[str]:

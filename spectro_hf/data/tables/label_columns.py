@@ -14,7 +14,7 @@ from .text import cell_text
 
 _NEVER_LABELS = {
     *("id", "index", "duration", "seconds", "length", "cliplength", "samplingrate", "samplerate", "channel"),
-    *("notes", "comment", "comments"),
+    *("digest", "notes", "comment", "comments"),
 }
 _SECONDARY = re.compile(
     r"(secondary|other|additional|extra|background|second|third)(labels?|species|class(es)?|tags?)"

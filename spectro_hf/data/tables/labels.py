@@ -27,6 +27,7 @@ class Labels:
     names: list[str]
     of_rows: list[list[str]]  # Empty in single-label data where --label_map drops the row's class.
     multi_label: bool
+    as_written: list[list[str]]  # Before --label_map.
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:
@@ -49,11 +50,12 @@ def read_labels(
             f"{origin}, row {listing(wrong)}: expected one label. Fill in or remove those rows, "
             "or pass --multi_label if a clip may have none or several."
         )
+    as_written = list(cells)
     cells = cells.map(lambda names: list(dict.fromkeys(renamed[name] for name in names if renamed[name])))
     names = list(dict.fromkeys(filter(None, renamed.values())))
     if len(names) > MAX_CLASSES:
         raise SpectroError(f"{origin} has {len(names)} classes; the limit is {MAX_CLASSES}. Check --label_column.")
-    return Labels(names if declared else sorted(names, key=natural_order), list(cells), multi_label)
+    return Labels(names if declared else sorted(names, key=natural_order), list(cells), multi_label, as_written)
 
 
 def read_label_map(source: Any) -> dict[str, str]:
