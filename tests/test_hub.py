@@ -7,12 +7,14 @@ from pathlib import Path
 
 import huggingface_hub.constants
 import pytest
+import soundfile
 from datasets import Audio, Dataset
 from huggingface_hub import ModelCard
 
 from spectro_hf import SpectroTrainer, SpectroTrainingArguments
+from spectro_hf.hub.published import without_fold_names
 
-from .helpers import PITCHES, QUICK, read_json, run_python, run_without_library, tone, touch, wav_bytes
+from .helpers import PITCHES, QUICK, RATE, read_json, run_python, run_without_library, tone, touch, wav_bytes
 from .stand_in_hub import TOKEN, StandInHub
 
 PUBLISHED = {
@@ -105,6 +107,79 @@ def test_a_bad_token_or_owner_is_found_before_training(hub, tones, cli, tmp_path
         message in cli("train", "--dataset", tones, "--output_dir", tmp_path / "o", "--push_to_hub", *flags, code=2).err
     )
     assert not (tmp_path / "o").exists()
+
+
+SPEAKERS = ("georgina", "theo_b", "yweweler")
+
+
+def tagged_clip(path):
+    with soundfile.SoundFile(path, "w", RATE, 1) as file:
+        file.title = file.artist = SPEAKERS[0]
+        file.write(tone(300))
+    assert SPEAKERS[0].encode() in path.read_bytes()
+    return path
+
+
+def names_in(repo):
+    everything = [*repo["files"].values(), " ".join(repo["files"]).encode()]
+    return [
+        name
+        for name in ("georgina", "theo_b", "yweweler", "kitchen")
+        if any(name.encode() in one for one in everything)
+    ]
+
+
+def test_no_speaker_or_file_is_named_in_what_is_pushed(hub, backbones, tones, cli, tmp_path):
+    rows = [f"{path},{path.parent.name},{SPEAKERS[int(path.stem) % 3]}" for path in tones.rglob("*.wav")]
+    (tmp_path / "table.csv").write_text("\n".join(["file,label,speaker", *rows]))
+    clips = [tagged_clip(tmp_path / f"kitchen.{suffix}") for suffix in ("wav", "flac", "ogg", "mp3")]
+    data = ("--dataset", tmp_path / "table.csv", "--fold_column", "speaker", "--max_steps", 1, *QUICK)
+    flags = ("--model", backbones["resnet"], *data, "--validation_fold", SPEAKERS[0])
+    cli("train", *flags, "--output_dir", tmp_path / "one", "--push_to_hub", "--widget_audio", *clips)
+    cli("cv", *flags, "--output_dir", tmp_path / "cv")
+    cli("push", fold := tmp_path / "cv" / f"fold-{SPEAKERS[1]}", "me/fold")
+    cli("train", "--model", fold, *data, "--test_fold", SPEAKERS[1], "--output_dir", tmp_path / "next", "--push_to_hub")
+    assert {name: names_in(repo) for name, repo in hub.repos.items()} == {"me/one": [], "me/fold": [], "me/next": []}
+    files = hub.repos["me/one"]["files"]
+    for example, clip in zip(ModelCard(files["README.md"].decode()).data["widget"], clips, strict=True):
+        assert soundfile.read(io.BytesIO(files[example["src"]]))[0] == pytest.approx(soundfile.read(clip)[0], abs=1e-4)
+
+
+def test_names_that_the_first_release_wrote_are_not_pushed(hub, released, cli):
+    folder = released("0.1.0")[0] / "resnet"
+    named = "test on fold yweweler, train on fold theo_b; validation on fold georgina"
+    metrics, card = read_json(folder / "metrics.json"), ModelCard.load(folder / "README.md")
+    card.text = card.text.replace(metrics["split"], named)
+    card.data["widget"] = [{"src": "widget/example_1.flac", "example_title": "kitchen"}]
+    card.save(folder / "README.md")
+    (folder / "metrics.json").write_text(json.dumps(metrics | {"split": named}))
+    (folder / "widget").mkdir()
+    tagged_clip(folder / "widget" / "example_1.flac")
+    assert "names" in cli("push", folder, "me/old").err
+    files = hub.repos["me/old"]["files"]
+    assert not names_in(hub.repos["me/old"]) and "widget/example_1.wav" in files
+    assert json.loads(files["metrics.json"]) == metrics | {"split": without_fold_names(named)}
+    assert named in (folder / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("description", "expected"),
+    [
+        ("test on fold 9,10, train on folds 1, 2 and 3 more; validation on fold 8", None),
+        ("about 20% of each class for testing, keeping together groups, identical audio", None),
+        (
+            "test on fold 3, train on folds 1, Lee; Ann, Bo and 2 more; 10% of the rest for validation",
+            "test on fold 3, train on folds (not named here); 10% of the rest for validation",
+        ),
+        (
+            "the dataset's own test split; validation on fold p7, less 2 test clips that the starting model had heard",
+            "the dataset's own test split; validation on fold (not named here), less 2 test clips that the starting "
+            "model had heard",
+        ),
+    ],
+)
+def test_only_numbered_folds_keep_their_names(description, expected):
+    assert without_fold_names(description) == (expected or description)
 
 
 def urbansound_parquet():

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, HfApi, ModelCard, get_token
+from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
@@ -13,7 +13,8 @@ from ..console import say
 from ..errors import SpectroError, listing
 from .card import CARD_FILES, with_model_id
 from .checkpoint import MODEL_FILES
-from .widget import add_widget_to_saved, check_widget_audio, widget_files
+from .published import published_files
+from .widget import add_widget_to_saved, check_widget_audio
 
 _ADVICE = {
     401: "The Hub refused the token. Run `hf auth login`, or set HF_TOKEN.",
@@ -41,18 +42,15 @@ def push_model(
     if widget_audio:
         check_widget_audio(widget_audio)
         add_widget_to_saved(folder, widget_audio)
-    card = ModelCard.load(folder / "README.md")
-    names = [
-        name for name in (*MODEL_FILES, *CARD_FILES, "metrics.json", *widget_files(card)) if (folder / name).is_file()
-    ]
+    files = {name: folder / name for name in (*MODEL_FILES, *CARD_FILES) if (folder / name).is_file()}
+    published = published_files(folder, repo_id.rpartition("/")[2])
     api = HfApi(token=token)
     try:
         repo = api.create_repo(repo_id, private=private, exist_ok=True)
         if revision:
             api.create_branch(repo.repo_id, branch=revision, exist_ok=True)
-        contents = {name: folder / name for name in names} | {
-            "README.md": with_model_id(str(card), repo.repo_id).encode()
-        }
+        card = with_model_id(published["README.md"].decode(), repo.repo_id)  # Only now is the owner known.
+        contents = files | published | {"README.md": card.encode()}
         additions = [CommitOperationAdd(name, content) for name, content in contents.items()]  # type: ignore[arg-type]
         api.create_commit(repo.repo_id, additions, commit_message=commit_message or "Upload model", revision=revision)
     except Exception as error:  # The client's errors and its HTTP library's share no base class.
