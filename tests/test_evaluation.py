@@ -54,9 +54,9 @@ def test_evaluate_matches_labels_by_name(trained, tones, cli, tmp_path):
     new = write_classes(tmp_path / "new", {"Middle": 1000, "low": 300}, first=90)
     cli("evaluate", trained("resnet"), "--dataset", new, "--output_dir", tmp_path / "o")
     metrics = read_json(tmp_path / "o" / "metrics.json")
-    assert (metrics["accuracy"], metrics["n_test"], metrics["test_sharing_source"]) == (1, 24, 0)
+    assert (metrics["accuracy"], metrics["n_test"], metrics["test_sharing_source"]) == (1, 24, None)
     assert 0.8 < metrics["accuracy_interval"][0] < 0.9
-    assert "share a source" in cli("evaluate", trained("resnet"), "--dataset", tones).out
+    assert "test clips share a source" in cli("evaluate", trained("resnet"), "--dataset", tones).out
     write_classes(new, {"whistle": 2800}, each=2)
     assert "whistle" in cli("evaluate", trained("resnet"), "--dataset", new, code=2).err
     assert "24 test clips" in cli("evaluate", trained("resnet"), "--dataset", new, "--label_map", "whistle=").out

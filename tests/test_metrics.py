@@ -19,6 +19,7 @@ def test_single_label_metrics_match_scikit_learn(classes):
             "macro_f1": metrics.f1_score(targets, scores.argmax(1), average="macro"),
             "map": metrics.average_precision_score(np.eye(classes)[targets], scores),
         }
+        | ({"auc": metrics.roc_auc_score(targets, scores[:, 1])} if classes == 2 else {})
     )
 
 

@@ -28,22 +28,39 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         )
 
 
+def print_warnings(warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        print(f"WARNING: {printable(warning)}\n")
+
+
+def print_cautions(cautions: Sequence[str]) -> None:
+    for caution in cautions:
+        print(f"Note: {printable(caution)}")
+
+
 def print_metrics(metrics: dict[str, Any]) -> None:
+    from ..evaluation import statements
     from ..evaluation.metrics import METRIC_TITLES
-    from ..evaluation.report import cautions
 
     if not is_first_process():
         return
+    print_warnings(statements.baseline_warnings(metrics))
+    lines = [*statements.roc_lines(metrics), *statements.operating_point_lines(metrics)]
     if metrics["n_test"]:
         classes = [[label, *row.values()] for label, row in metrics["per_class"].items() if row["clips"]]
         print_table(["class", "precision", "recall", "F1", "clips"], classes)
         print()
+        baselines = statements.baselines_of(metrics)
         scores = [
-            [title, metrics[key], metrics["baseline"][key]] for key, title in METRIC_TITLES.items() if key in metrics
+            [title, metrics[key], *(metrics[baseline][key] for baseline in baselines)]
+            for key, title in METRIC_TITLES.items()
+            if key in metrics
         ]
-        print_table(["", "model", "baseline"], scores)
+        print_table(["", "model", *baselines.values()], scores)
+        print(f"\n{statements.baseline_note(metrics)}")
         if "accuracy_interval" in metrics:
-            print("\nAccuracy's 95% interval: {:.3f} to {:.3f}.".format(*metrics["accuracy_interval"]))
-        print(f"{metrics['n_test']} test clips. Split: {metrics['split']}.")
-    for caution in cautions(metrics):
-        print(f"Note: {caution}")
+            print("Accuracy's 95% interval: {:.3f} to {:.3f}.".format(*metrics["accuracy_interval"]))
+        lines += [f"{metrics['n_test']} test clips. Split: {metrics['split']}.", statements.shared_sources(metrics)]
+    for line in lines:
+        print(printable(line))
+    print_cautions(statements.cautions(metrics))

@@ -8,26 +8,38 @@ import pandas as pd
 from ..files import write_csv
 from .metrics import METRIC_TITLES
 from .plots import bar_figure, encode
-from .report import cautions, confusion_view, data_url, render
+from .report import confusion_view, data_url, render, roc_picture
 from .results import Results
+from .statements import BASELINE_TITLES, RECALL_TITLES, baseline_warnings, cautions, operating_point_cautions
 
 LEADERBOARD_FILES = ("leaderboard.csv", "report.html")
 _COSTS = ("parameters", "train_seconds", "clips_per_second")
 
 
 def write_leaderboard(folder: Path, outcomes: dict[str, tuple[Results, dict] | str], description: str) -> pd.DataFrame:
-    """An outcome is a model's pooled results with the summary of its folds, or the error that stopped it."""
+    """An outcome is a model's pooled results with the summary of its folds, or the error that stopped it.
+
+    The table's `attrs` hold the `warnings` and `cautions` that the report opens with, and the best model's `metrics`.
+    """
     finished = {name: outcome for name, outcome in outcomes.items() if not isinstance(outcome, str)}
     failed = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)}
-    first = next((results.metrics for results, _ in finished.values()), {})
-    main = "accuracy" if "accuracy" in first else "map"
-    rows = sorted((_row(name, *outcome) for name, outcome in finished.items()), key=lambda row: -row[main])
+    pooled = {name: results.metrics for name, (results, _) in finished.items()}
+    main = "accuracy" if any("accuracy" in metrics for metrics in pooled.values()) else "map"
+    rows = sorted((_row(name, *outcome, main) for name, outcome in finished.items()), key=lambda row: -row[main])
+    pooled = {row["model"]: pooled[row["model"]] for row in rows}
+    first = next(iter(pooled.values()), {})
     table = pd.DataFrame([*rows, *({"model": name, "error": error} for name, error in failed.items())])
+    notices = {
+        "warnings": [text for name, metrics in pooled.items() for text in baseline_warnings(metrics, name)],
+        "cautions": list(dict.fromkeys(text for name, metrics in pooled.items() for text in _cautions(name, metrics))),
+    }
     write_csv(folder / "leaderboard.csv", table)
     models = [
         {
             **row,
+            "metrics": pooled[row["model"]],
             "confusion": confusion_view(finished[row["model"]][0]),
+            "roc": roc_picture(finished[row["model"]][0]),
             "importance": _importance_picture(finished[row["model"]][1]),
         }
         for row in rows
@@ -38,21 +50,43 @@ def write_leaderboard(folder: Path, outcomes: dict[str, tuple[Results, dict] | s
         description=description,
         first=first,
         main=main,
-        cautions=cautions(first) if first else [],
+        baselines=rows and _baseline_means(finished[rows[0]["model"]][1]),
         models=models,
         failed=failed,
         chart=rows and _chart(pd.DataFrame(rows), main),
+        **notices,
     )
     (folder / "report.html").write_text(page, encoding="utf-8")
+    table.attrs = {**notices, "metrics": first}
     return table
 
 
-def _row(name: str, results: Results, summary: dict[str, Any]) -> dict[str, Any]:
+def _cautions(name: str, metrics: dict[str, Any]) -> list[str]:
+    """Only a missed target is one model's own."""
+    if not (record := metrics.get("operating_point")):
+        return cautions(metrics)
+    own = operating_point_cautions(record | {"too_few_clips": [], "untuned": []})
+    return [f"{name}: {text}" if text in own else text for text in cautions(metrics)]
+
+
+def _baseline_means(summary: dict[str, Any]) -> dict[str, dict[str, float]]:
+    """Over the folds, as the models' scores are."""
+    return {key: pd.DataFrame([fold[key] for fold in summary["folds"]]).mean().to_dict() for key in BASELINE_TITLES}
+
+
+def _row(name: str, results: Results, summary: dict[str, Any], main: str) -> dict[str, Any]:
     folds = pd.DataFrame(summary["folds"])
     spread = {f"{key}_std": value for key, value in summary["std"].items()} if len(folds) > 1 else {}
     interval = dict(zip(("accuracy_low", "accuracy_high"), results.metrics.get("accuracy_interval", ())))
     costs = folds[list(_COSTS)].mean().round(1).to_dict()
-    return {"model": name, **summary["mean"], **spread, **interval, **costs, "parameters": round(costs["parameters"])}
+    costs["parameters"] = round(costs["parameters"])
+    metrics = results.metrics
+    decisions = {key: metrics[key] for key in RECALL_TITLES if key in metrics}
+    if record := metrics.get("operating_point"):
+        decisions |= {f"operating_point_{key}": record["test"][key] for key in ("recall", "fpr", "precision")}
+    baselines: dict[str, Any] = {f"{key}_{main}": means[main] for key, means in _baseline_means(summary).items()}
+    baselines["no_better_than"] = ";".join(metrics["no_better_than"])
+    return {"model": name, **summary["mean"], **spread, **interval, **costs, **decisions, **baselines}
 
 
 def _importance_picture(summary: dict[str, Any]) -> str | None:

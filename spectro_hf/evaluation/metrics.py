@@ -10,6 +10,7 @@ from scipy.stats import beta
 from sklearn import metrics
 
 from ..data.clips import as_flags
+from .roc import mixed_classes
 
 METRIC_TITLES = {
     "accuracy": "Accuracy",
@@ -32,38 +33,45 @@ class SoundMetrics(evaluate.Metric):
         return evaluate.MetricInfo(description="Sound classification", citation="", features=features)
 
     def _compute(self, predictions: Any, references: Any, thresholds: np.ndarray | None = None) -> dict[str, float]:
-        scores, targets = np.asarray(predictions), np.asarray(references)
-        truth, decided = as_flags(targets, scores.shape[1]), decide(scores, thresholds)
-        present = truth.any(0)
-        _, recall, f1 = class_scores(truth, decided)
-        ranked = np.flatnonzero(present)
-        mean_ap = _mean([metrics.average_precision_score(truth[:, at], scores[:, at]) for at in ranked])
-        if targets.ndim == 1:
-            return {
-                "accuracy": float(metrics.accuracy_score(targets, scores.argmax(1))),
-                "balanced_accuracy": _mean(recall[present]),
-                "macro_f1": _mean(f1[present | decided.any(0)]),
-                "map": mean_ap,
-            }
-        mixed = np.flatnonzero(present & ~truth.all(0))
-        specificity = (~truth & ~decided).sum(0)[mixed] / (~truth).sum(0)[mixed]
-        return {
-            "map": mean_ap,
-            "macro_f1": _mean(f1[present]),
-            "micro_f1": float(2 * (truth & decided).sum() / max(truth.sum() + decided.sum(), 1)),
-            "auc": _mean([metrics.roc_auc_score(truth[:, at], scores[:, at]) for at in mixed]),
-            "balanced_accuracy": _mean((recall[mixed] + specificity) / 2),
-            "hamming_loss": float((truth != decided).mean()),
-        }
+        return metrics_of(np.asarray(predictions), np.asarray(references), thresholds)
 
 
 def compute_metrics(scores: np.ndarray, targets: np.ndarray, thresholds: np.ndarray | None = None) -> dict[str, float]:
     multi_label = targets.ndim == 2
-    if multi_label and thresholds is None:
-        thresholds = np.full(scores.shape[1], 0.5)
     metric = SoundMetrics("multilabel" if multi_label else None, keep_in_memory=True, seed=0)
     references = targets.astype(bool) if multi_label else targets
     return metric.compute(predictions=scores, references=references, thresholds=thresholds)
+
+
+def metrics_of(scores: np.ndarray, targets: np.ndarray, thresholds: np.ndarray | None = None) -> dict[str, float]:
+    """What `SoundMetrics` computes, without its copy of the scores in Arrow."""
+    if targets.ndim == 2 and thresholds is None:
+        thresholds = np.full(scores.shape[1], 0.5)
+    truth, decided = as_flags(targets, scores.shape[1]), decide(scores, thresholds)
+    present, mixed = truth.any(0), mixed_classes(truth)
+    _, recall, f1 = class_scores(truth, decided)
+    mean_ap = _mean([metrics.average_precision_score(truth[:, at], scores[:, at]) for at in np.flatnonzero(present)])
+
+    def auc() -> float:
+        return _mean([metrics.roc_auc_score(truth[:, at], scores[:, at]) for at in mixed])
+
+    if targets.ndim == 1:
+        return {
+            "accuracy": float(metrics.accuracy_score(targets, scores.argmax(1))),
+            "balanced_accuracy": _mean(recall[present]),
+            "macro_f1": _mean(f1[present | decided.any(0)]),
+            "map": mean_ap,
+            **({"auc": auc()} if len(mixed) == scores.shape[1] == 2 else {}),
+        }
+    specificity = (~truth & ~decided).sum(0)[mixed] / (~truth).sum(0)[mixed]
+    return {
+        "map": mean_ap,
+        "macro_f1": _mean(f1[present]),
+        "micro_f1": float(2 * (truth & decided).sum() / max(truth.sum() + decided.sum(), 1)),
+        "auc": auc(),
+        "balanced_accuracy": _mean((recall[mixed] + specificity) / 2),
+        "hamming_loss": float((truth != decided).mean()),
+    }
 
 
 def decide(scores: np.ndarray, thresholds: np.ndarray | None) -> np.ndarray:

@@ -11,7 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
 
+from .roc import Curve
+
 BLUE, ORANGE = "#2563eb", "#d9650b"
+CURVES_NAMED = 10
 
 
 def encode(figure: Figure, kind: str = "png", dpi: int = 110) -> bytes:
@@ -72,6 +75,36 @@ def learning_curves(history: Sequence[dict[str, Any]]) -> Figure | None:
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False)
+    return figure
+
+
+def roc_figure(curves: dict[str, Curve], claimed: dict[str, int]) -> Figure:
+    """ROC and precision-recall curves, each with a dot where the model, which `claimed` so many clips, decides."""
+    figure = Figure(figsize=(10, 3.7), layout="constrained")
+    roc, precision = figure.subplots(1, 2)
+    for rank, (label, curve) in enumerate(sorted(curves.items(), key=lambda item: item[1].auc)):
+        is_named = rank < CURVES_NAMED
+        style: dict[str, Any] = {"color": "#c4c9d2", "linewidth": 0.6, "zorder": 1}
+        if is_named:
+            style = {"color": BLUE if len(curves) == 1 else f"C{rank}", "clip_on": False}
+        name = f"{plain(label, f'class {rank + 1} of the table')}, AUC {curve.auc:.3f}"
+        # The leading space keeps matplotlib from hiding a label that starts with an underscore.
+        roc.plot(curve.fpr, curve.recall, label=f" {name}" if is_named else None, **style)
+        precision.plot(curve.recall, np.r_[curve.precision[1], curve.precision[1:]], drawstyle="steps-pre", **style)
+        if is_named:
+            at = np.abs(curve.true_positives + curve.false_positives - claimed[label]).argmin()
+            roc.plot(curve.fpr[at], curve.recall[at], "o", **style)
+            if at:
+                precision.plot(curve.recall[at], curve.precision[at], "o", **style)
+    roc.plot([0, 1], [0, 1], ":", color="#8a93a3", linewidth=1)
+    roc.set(title="ROC", xlabel="False-positive rate", ylabel="Recall")
+    precision.set(title="Precision-recall", xlabel="Recall", ylabel="Precision")
+    for axes in (roc, precision):
+        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+    title = f"The {CURVES_NAMED} weakest classes" if len(curves) > CURVES_NAMED else None
+    figure.legend(loc="outside right upper", frameon=False, fontsize=9, title=title)
     return figure
 
 

@@ -15,9 +15,10 @@ from ..features.settings import describe
 from ..files import write_csv, write_json
 from ..inference.saliency import can_explain, explain_clip
 from ..inference.torch_engine import TorchEngine
+from . import statements
 from .metrics import METRIC_TITLES
 from .pictures import clip_figure, explanation_figure
-from .plots import encode, learning_curves, most_confused
+from .plots import encode, learning_curves, most_confused, roc_figure
 from .results import Results
 
 RESULT_FILES = ("metrics.json", "predictions.csv", "report.html", "skipped.csv")
@@ -53,10 +54,10 @@ def render_report(
         "report.html",
         title=title,
         metrics=results.metrics,
-        cautions=cautions(results.metrics),
         multi_label=results.clips.multi_label,
         features=describe(extractor),
         curves=curves and data_url(encode(curves), "image/png"),
+        roc=roc_picture(results),
         confusion=confusion_view(results),
         pairs=results.confused_pairs(),
         wrong=len(wrong),
@@ -71,20 +72,22 @@ def render_report(
 
 def render(template: str, **content: Any) -> str:
     pages = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    pages.filters["score"] = lambda value: f"{value:.3f}" if value >= 0.01 or not value else f"{value:.4f}"
-    return pages.get_template(template).render(metric_titles=METRIC_TITLES, **content)
+    pages.filters["score"] = _score
+    return pages.get_template(template).render(metric_titles=METRIC_TITLES, statements=statements, **content)
 
 
-def cautions(metrics: dict[str, Any]) -> list[str]:
-    """Reasons not to take the scores at face value."""
-    notes = {
-        "synthetic": "The audio is synthetic. These scores say nothing about real sound.",
-        "test_sharing_source": "{test_sharing_source} of {n_test} test clips share a source (a group, a file or "
-        "identical audio) with training clips. Scores on new sources are likely to be lower.",
-        "n_skipped": "{n_skipped} unreadable clips were skipped.",
-    }
-    found = [note.format(**metrics) for key, note in notes.items() if metrics.get(key)]
-    return found if metrics["n_test"] else [*found, "No clips were held out, so the model has no score."]
+def _score(value: object) -> str:
+    """A metric that the clips could not give is None, or missing."""
+    if not isinstance(value, int | float) or np.isnan(value):
+        return "n/a"
+    return f"{value:.3f}" if value >= 0.01 or not value else f"{value:.4f}"
+
+
+def roc_picture(results: Results) -> str | None:
+    if not results.curves:
+        return None
+    claimed = dict(zip(results.clips.labels, results.decided.sum(0)))
+    return data_url(encode(roc_figure(results.curves, claimed)), "image/png")
 
 
 def confusion_view(results: Results) -> dict[str, Any]:

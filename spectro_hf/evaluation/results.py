@@ -8,8 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ..data.clips import Clips
-from ..data.grouping import source_ids
-from .metrics import accuracy_interval, class_scores, compute_metrics, decide
+from ..data.origins.links import source_ids
+from ..data.splits import Split
+from .metadata_baseline import metadata_scores
+from .metrics import accuracy_interval, class_scores, compute_metrics, decide, metrics_of
+from .operating_point import with_test
+from .roc import Curve, mixed_classes, roc_metrics
+from .significance import lead_over
 
 
 @dataclass
@@ -19,6 +24,14 @@ class Results:
     thresholds: np.ndarray | None = None  # For multi-label data: (classes,), or a row a clip.
     frequencies: np.ndarray | None = None  # Of each class in training; by default, in `clips`.
     facts: dict[str, Any] = field(default_factory=dict)  # Joined to the metrics: the split, sizes, the model.
+    metadata_scores: np.ndarray | None = None  # The metadata baseline's, like `scores`.
+    metadata_fit: str = "fitted on the training clips"
+
+    @classmethod
+    def on_test(cls, split: Split, scores: np.ndarray, thresholds: np.ndarray | None, facts: dict) -> "Results":
+        """Scores on a split's test clips, with both baselines fitted on its training clips."""
+        frequencies, metadata = split.train.class_frequencies, metadata_scores(split.train, split.test)
+        return cls(split.test, scores, thresholds, frequencies, facts, metadata)
 
     @property
     def truth(self) -> np.ndarray:
@@ -41,10 +54,44 @@ class Results:
         scores: dict[str, Any] = compute_metrics(self.scores, targets, self.thresholds)
         if not self.clips.multi_label:
             scores["accuracy_interval"] = accuracy_interval(self.correct, source_ids(self.clips.table))
-        frequencies = self.clips.class_frequencies if self.frequencies is None else self.frequencies
-        baseline = compute_metrics(np.tile(frequencies, (len(targets), 1)), targets)
+        if self.curves:
+            scores |= roc_metrics(self.curves)
+        facts = dict(self.facts)
+        if record := facts.get("operating_point"):
+            facts["operating_point"] = with_test(record, self.clips, self.decided)
         per_class = self.per_class.set_index("label").to_dict("index")
-        return {**scores, "n_test": len(targets), **self.facts, "baseline": baseline, "per_class": per_class}
+        return {**scores, "n_test": len(targets), **facts, **self._baselines(), "per_class": per_class}
+
+    def _baselines(self) -> dict[str, Any]:
+        """Each baseline's metrics, and the model's lead over it."""
+        frequencies = self.clips.class_frequencies if self.frequencies is None else self.frequencies
+        baselines = {"baseline": np.tile(frequencies, (len(self.clips), 1))}
+        if self.metadata_scores is not None:
+            baselines["metadata_baseline"] = self.metadata_scores
+        # An operating point gives up balanced accuracy on purpose, and the baselines have no tuned thresholds.
+        metric = "auc" if self.clips.multi_label or "operating_point" in self.facts else "balanced_accuracy"
+        leads = {
+            name: {"metric": metric, **lead_over(scores, self.scores, self.clips, metric)}
+            for name, scores in baselines.items()
+            if len(mixed_classes(self.truth))
+        }
+        return {
+            **dict.fromkeys(("baseline", "metadata_baseline")),
+            **{name: metrics_of(scores, self.clips.targets) for name, scores in baselines.items()},
+            "metadata_baseline_fit": None if self.metadata_scores is None else self.metadata_fit,
+            "lead_over": leads,
+            "no_better_than": [name for name, lead in leads.items() if not lead["better"]],
+        }
+
+    @cached_property
+    def curves(self) -> dict[str, Curve]:
+        """For the positive one of two classes, or each multi-label class, if some test clips have it and some not."""
+        labels = self.clips.labels
+        return {
+            labels[at]: Curve.of(self.scores[:, at], self.truth[:, at])
+            for at in mixed_classes(self.truth)
+            if self.clips.multi_label or labels[at] == self.facts.get("positive_class")
+        }
 
     @cached_property
     def per_class(self) -> pd.DataFrame:

@@ -6,28 +6,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..console import progress
 from ..data.clips import Clips
 from ..data.featurize import with_features
+from ..data.heard import SPLIT_FILE as SPLIT_FILE
+from ..data.heard import seen_in_training
 from ..data.loading import Source, each_source, source_name
 from ..data.opening import in_model_order, open_clips, say_usage
 from ..data.options import DataOptions
+from ..data.origins.links import has_known_sources
 from ..data.splits import in_folds
 from ..data.synthetic import SYNTHETIC
 from ..inference.classifier import SoundClassifier
 from ..inference.torch_engine import TorchEngine
 from ..options import option
 from ..output.folder import OutputFolder, model_files
+from .metadata_baseline import cross_validated_metadata_scores
+from .positive_class import PositiveClassOptions
 from .report import RESULT_FILES, write_results
 from .results import Results
 
-SPLIT_FILE = "split.csv"
-
 
 @dataclass
-class EvaluationOptions(DataOptions):
+class EvaluationOptions(PositiveClassOptions, DataOptions):
     test_fold: str | None = option(None, "Score only this fold; by default the dataset's test split, or all of it.")
     overwrite_output_dir: bool = option(False, "Replace earlier results in the output folder.")
 
@@ -57,17 +59,37 @@ def _evaluate(model: str | os.PathLike, dataset: Source, settings: EvaluationOpt
         settings.multi_label = True
     clips, description = _test_part(say_usage(open_clips(dataset, settings)), settings)
     clips = in_model_order(clips, classifier.labels, multi_label=classifier.multi_label)
+    decision = _decision_facts(engine, clips, settings)
     clips = with_features(clips, engine.extractor, settings)
-    seen = seen_in_training(clips, model)
     facts = {
         "dataset": source_name(dataset),
         "split": description,
         "synthetic": SYNTHETIC in each_source(dataset),
         "n_skipped": len(clips.skipped),
-        "test_sharing_source": None if seen is None else int(seen.sum()),
+        "test_sharing_source": _sharing_source(clips, model),
+        **decision,
     }
     frequencies = engine.settings.get("class_frequencies")
-    return Results(clips, score_clips(engine, clips), classifier.thresholds, frequencies, facts), engine
+    baseline = cross_validated_metadata_scores(clips), "cross-validated by source on the evaluated clips"
+    return Results(clips, score_clips(engine, clips), classifier.thresholds, frequencies, facts, *baseline), engine
+
+
+def _sharing_source(clips: Clips, model: str | os.PathLike) -> int | None:
+    """Finding none means little unless the clips' sources are known."""
+    seen = seen_in_training(clips, model)
+    return int(seen.sum()) if seen is not None and (seen.any() or has_known_sources(clips.table)) else None
+
+
+def _decision_facts(engine: TorchEngine, clips: Clips, options: EvaluationOptions) -> dict[str, Any]:
+    """The model's own operating point, and its own positive class unless another is given."""
+    saved: dict[str, Any] = {
+        key: engine.settings[key] for key in ("positive_class", "operating_point") if key in engine.settings
+    }
+    counts = engine.settings.get("class_frequencies", clips.class_counts)
+    positive = options.positive_of(clips.labels, counts, multi_label=clips.multi_label)
+    if positive is not None and (options.positive_class is not None or "positive_class" not in saved):
+        saved["positive_class"] = positive
+    return saved
 
 
 def score_clips(engine: TorchEngine, clips: Clips) -> np.ndarray:
@@ -87,23 +109,3 @@ def _test_part(clips: Clips, options: EvaluationOptions) -> tuple[Clips, str]:
     else:
         return clips, "the whole dataset"
     return clips.select(np.flatnonzero(mask)), description
-
-
-def heard_by(model: str | os.PathLike) -> pd.DataFrame | None:
-    """The clips that shaped `model` or a model that it started from; None if it came without its list."""
-    if not (split_file := Path(model) / SPLIT_FILE).is_file():
-        return None
-    split = pd.read_csv(split_file, dtype=str)
-    return split[split["split"] != "test"]
-
-
-def seen_in_training(clips: Clips, model: str | os.PathLike) -> np.ndarray | None:
-    """A mask of the clips whose audio or group is among those `heard_by` the model."""
-    if (trained := heard_by(model)) is None:
-        return None
-    shared = [
-        clips.table[name].isin(trained[name].dropna())
-        for name in ("digest", "group")
-        if name in trained and name in clips.table
-    ]
-    return np.any(shared, axis=0)

@@ -29,17 +29,17 @@ def build_app(model: str | os.PathLike) -> Any:
 
     engine = classifier.torch_engine
 
-    def classify(path: str | None) -> tuple[Any, Any, Any]:
+    def classify(path: str | None) -> tuple[Any, Any, Any, Any]:
         if path is None:
-            return None, None, None
+            return None, None, None, None
         try:
             samples, rate = read_audio(path)
         except AudioError as error:
             raise gradio.Error(f"This file cannot be used: {error}.", print_exception=False) from error
-        scores = classifier.predict(samples, rate)["scores"]
+        result = classifier.predict(samples, rate)
         spectrogram = clip_figure(samples, rate, engine.extractor, size=(8, 3))
         why = explanation_figure(classifier.explain(samples, rate), size=(8, 3)) if can_explain(engine) else None
-        return scores, _image(spectrogram), why and _image(why)
+        return result["scores"], _image(spectrogram), why and _image(why), ", ".join(result.get("labels", [])) or "none"
 
     with gradio.Blocks(title="Sound classifier", analytics_enabled=False, delete_cache=(600, 3600)) as app:
         gradio.Markdown("# Sound classifier\nUpload or record a sound to see what the model makes of it.")
@@ -48,8 +48,11 @@ def build_app(model: str | os.PathLike) -> Any:
                 sound = gradio.Audio(sources=["upload", "microphone"], type="filepath", label="Sound")
                 picture = gradio.Image(label="Spectrogram", format="png", interactive=False)
                 why = gradio.Image(label="What spoke for the top class", format="png", visible=can_explain(engine))
-            scores = gradio.Label(label="Scores", num_top_classes=10, show_heading=not classifier.multi_label, scale=2)
-        sound.change(classify, sound, [scores, picture, why])
+            with gradio.Column(scale=2):
+                # Each class has its own threshold, so the scores alone do not say which labels apply.
+                labels = gradio.Textbox(label="Labels that apply", interactive=False, visible=classifier.multi_label)
+                scores = gradio.Label(label="Scores", num_top_classes=10, show_heading=not classifier.multi_label)
+        sound.change(classify, sound, [scores, picture, why, labels])
     return app
 
 

@@ -9,9 +9,9 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from transformers import PreTrainedModel
 
 from ..data.splits import Split
+from ..evaluation import statements
 from ..evaluation.metrics import METRIC_TITLES
 from ..evaluation.plots import confusion_figure, encode
-from ..evaluation.report import cautions
 from ..evaluation.results import Results
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.settings import describe
@@ -72,6 +72,7 @@ def write_card(
         name=model_id.rpartition("/")[2],
         model_line=_model_line(model_id),
         metrics=metrics,
+        statements=statements,
         scored={key: METRIC_TITLES[key] for key in scored},
         labels=split.train.labels,
         training_counts=split.train.class_counts,
@@ -115,7 +116,7 @@ def _limits(split: Split, results: Results, extractor: SpectrogramFeatureExtract
     if table is not None:
         groups[f"Weak classes, with F1 under {WEAK_F1}"] = (table["f1"] < WEAK_F1) & (table["clips"] > 0)
         groups["Classes with no test clip, and so no score"] = table["clips"] == 0
-    limits = cautions(results.metrics)
+    limits = [markdown_text(caution) for caution in statements.cautions(results.metrics)]
     for heading, chosen in groups.items():
         if names := [markdown_text(label) for label, is_chosen in zip(split.train.labels, chosen) if is_chosen]:
             limits.append(f"{heading}: {', '.join(names)}.")

@@ -32,4 +32,6 @@ class EndpointHandler:
         # An AST's stock pipeline would need ffmpeg for bytes, and resamples otherwise than training did.
         samples, rate = soundfile.read(io.BytesIO(audio), dtype="float32", always_2d=True)
         samples = soxr.resample(samples.mean(axis=1), rate, self.pipeline.feature_extractor.sampling_rate)
+        if self.pipeline.model.config.problem_type == "multi_label_classification":
+            parameters.setdefault("function_to_apply", "sigmoid")  # Thresholds are on these scores.
         return self.pipeline(samples, **parameters)

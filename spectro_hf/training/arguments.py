@@ -15,6 +15,8 @@ from ..data.loading import each_source
 from ..data.options import ClipOptions
 from ..data.splits import Split
 from ..errors import SpectroError, listing
+from ..evaluation.operating_point import Target
+from ..evaluation.positive_class import PositiveClassOptions
 from ..features.settings import FeatureOptions
 from ..models.hardware import gpu_gigabytes, has_native_bf16
 from ..models.options import ClassicOptions
@@ -44,7 +46,9 @@ _RANGES = {
 
 
 @dataclass
-class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions, ClassicOptions, TrainingArguments):
+class SpectroTrainingArguments(
+    ClipOptions, FeatureOptions, AugmentationOptions, ClassicOptions, PositiveClassOptions, TrainingArguments
+):
     """`TrainingArguments` with the data, split, feature and augmentation options. Unset ones follow the model.
 
     It takes `output_dir`, then each flag of `spectro-hf train` but `--config` as a keyword.
@@ -73,6 +77,11 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
     )
     folds: int | None = option(
         None, "For cv and compare: how many grouped folds to make; by default the dataset's own, or 5."
+    )
+    operating_point: str | None = option(
+        None,
+        "For two classes or multi-label data: a target such as fpr=0.01, recall=0.95 or precision=0.9. "
+        "The threshold that meets it on validation is saved in the model.",
     )
     widget_audio: list[str] | None = option(None, "Clips to publish as the model card's examples.")
     license: str | None = option(None, "The licence that the model card states, such as cc-by-4.0.")
@@ -103,6 +112,8 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
         self.check_data()
         self.check_split()
         self.check_features()
+        if self.operating_point is not None and Target.parse(self.operating_point) and self.validation_size == 0:
+            raise SpectroError("--operating_point is chosen on validation clips. Leave out --validation_size 0.")
         for name, (lowest, highest) in _RANGES.items():
             if (value := getattr(self, name)) is not None and not lowest <= value <= highest:
                 allowed = f"from {lowest:g} to {highest:g}" if highest < math.inf else f"at least {lowest:.3g}"
@@ -133,7 +144,8 @@ class SpectroTrainingArguments(ClipOptions, FeatureOptions, AugmentationOptions,
 
     @property
     def needs_validation(self) -> bool:
-        return bool(self.early_stopping_patience or self.load_best_model_at_end or self.eval_strategy != "no")
+        evaluates = self.early_stopping_patience or self.load_best_model_at_end or self.eval_strategy != "no"
+        return bool(evaluates or self.operating_point)
 
     @property
     def input_files(self) -> list[object]:

@@ -19,7 +19,7 @@ from ..models.registry import open_model
 from ..output.folder import OutputFolder
 from .arguments import SpectroTrainingArguments
 from .cross_validation import claim_folder, folds_folder, run_folds
-from .folds import fold_splits, pooled, safe_name, summarise
+from .folds import check_decisions, fold_splits, pooled, safe_name, summarise
 from .preparation import extractor_for, featurized, open_training_clips, split_for
 from .presets import PRESETS
 from .resuming import run_identity
@@ -46,7 +46,7 @@ def compare(
 def _compare(names: list[str], source: Source, args: SpectroTrainingArguments, output: OutputFolder) -> pd.DataFrame:
     folder = output.path
     clips = open_training_clips(source, args)
-    _splits(clips, args)  # A wrong flag should not wait for the audio.
+    args = check_decisions(_splits(clips, args)[0], args)  # A wrong flag should not wait for the audio.
     splits, description = _splits(say_usage(clips).examined().readable(skip=args.skip_unreadable), args)
     identities = {fold: run_identity(args, split, None) for fold, split in splits.items()}
     is_own = claim_folder(

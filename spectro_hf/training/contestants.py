@@ -10,13 +10,13 @@ from torch import Tensor
 from ..data.clips import Clips
 from ..data.reading import read_row
 from ..data.splits import Split
-from ..evaluation.calibration import fit_thresholds
 from ..evaluation.results import Results
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..inference.torch_engine import TorchEngine
 from ..models.backbone import Backbone
 from ..models.shallow import Shallow, summary_vectors
 from .arguments import SpectroTrainingArguments
+from .deciding import Decision
 from .preparation import run_facts
 from .trainer import SpectroTrainer
 
@@ -45,7 +45,7 @@ def train_and_test(
 def _fit_shallow(
     model: Shallow, extractor: SpectrogramFeatureExtractor, split: Split, args: SpectroTrainingArguments
 ) -> Results:
-    multi_label = split.train.multi_label
+    multi_label, decision = split.train.multi_label, Decision.planned(args, split)
     start = time.perf_counter()
     model.fit(split, args.seed)
     facts = {**run_facts(args, model, split), **model.facts(), "train_seconds": round(time.perf_counter() - start, 1)}
@@ -53,13 +53,13 @@ def _fit_shallow(
     def scores(clips: Clips) -> np.ndarray:
         return model.scores(summary_vectors(clips), multi_label=multi_label)
 
-    thresholds = np.full(len(split.train.labels), 0.5) if multi_label else None
-    if multi_label and len(split.validation):
-        thresholds = fit_thresholds(scores(split.validation), split.validation.targets)
+    tested = scores(split.test)
+    if len(split.validation):
+        tested = decision.fit_scores(scores(split.validation), split.validation, applied_to=tested)
     facts["clips_per_second"] = _prediction_rate(
         split.test, extractor, lambda frames, _: model.scores(frames.float().numpy()[:, 0], multi_label=multi_label)
     )
-    return Results(split.test, scores(split.test), thresholds, split.train.class_frequencies, facts)
+    return Results.on_test(split, tested, decision.thresholds, facts | decision.facts)
 
 
 def _prediction_rate(

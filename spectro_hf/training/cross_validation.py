@@ -27,7 +27,7 @@ from ..output.folder import OVERWRITE_ADVICE, OutputFolder, model_files
 from .arguments import SpectroTrainingArguments
 from .checkpoints import check_checkpoints, remove_checkpoints
 from .contestants import train_and_test
-from .folds import fold_splits, pooled, safe_name, store, stored, summarise
+from .folds import check_decisions, fold_splits, pooled, safe_name, store, stored, summarise
 from .outputs import run_folder
 from .preparation import extractor_for, featurized, open_training_clips
 from .resuming import differences, run_identity
@@ -52,7 +52,7 @@ def cross_validate(
     with folds_folder("cv", CV_FILES, args) as folder:
         method = open_model(args.model, args)
         clips = open_training_clips(source, args)
-        fold_splits(clips, args)  # A wrong flag should not wait for the features.
+        args = check_decisions(fold_splits(clips, args)[0], args)  # A wrong flag should not wait for the features.
         extractor = extractor_for(method, lambda: survey(clips), args)
         splits, description = fold_splits(featurized(say_usage(clips), extractor, args), args)
         identities = {fold: run_identity(args, split, method.fingerprint) for fold, split in splits.items()}

@@ -13,9 +13,11 @@ from ..data.grouping import assign_folds
 from ..data.splits import Split, fold_names, in_folds
 from ..errors import SpectroError
 from ..evaluation.metrics import METRIC_TITLES
+from ..evaluation.operating_point import pooled_record
 from ..evaluation.results import Results
 from ..files import read_json, write_json
 from .arguments import SpectroTrainingArguments
+from .deciding import Decision
 from .preparation import split_for
 from .resuming import differences
 
@@ -56,6 +58,12 @@ def fold_splits(clips: Clips, args: SpectroTrainingArguments) -> tuple[dict[str,
     return splits, f"{len(splits)}-fold cross-validation on {origin}"
 
 
+def check_decisions(splits: dict[str, Split], args: SpectroTrainingArguments) -> SpectroTrainingArguments:
+    """Refuse a flag that cannot act in some fold. In the result, every fold tunes the same positive class."""
+    decisions = [Decision.planned(args, split) for split in splits.values()]
+    return args.changed(positive_class=decisions[0].positive_class) if args.operating_point else args
+
+
 def safe_name(name: str) -> str:
     """A fold's or model's name as one folder name, distinct for distinct names."""
     return quote(name, safe="+").replace("%2F", "--").replace(".", "%2E", name.startswith("."))
@@ -75,8 +83,10 @@ def stored(path: Path, split: Split, identity: dict[str, Any], args: SpectroTrai
     if not path.is_file() or differences((record := read_json(path))["identity"], identity, args):
         return None
     thresholds = record["thresholds"] and np.array(record["thresholds"])
-    frequencies = split.train.class_frequencies
-    return Results(split.test, np.load(path.with_suffix(".npy")), thresholds, frequencies, record["facts"])
+    facts = Decision.planned(args, split).facts | record["facts"]
+    if "split_cautions" not in facts:  # 0.1.0 stored 0 shared sources where none was known.
+        facts |= split.facts()
+    return Results.on_test(split, np.load(path.with_suffix(".npy")), thresholds, facts)
 
 
 def summarise(folds: dict[str, Results]) -> dict[str, Any]:
@@ -84,7 +94,7 @@ def summarise(folds: dict[str, Results]) -> dict[str, Any]:
     rows = [
         {
             "fold": fold,
-            **{key: value for key, value in results.metrics.items() if key not in ("per_class", "baseline")},
+            **{key: value for key, value in results.metrics.items() if key not in ("per_class", "roc")},
         }
         for fold, results in folds.items()
     ]
@@ -105,9 +115,20 @@ def pooled(folds: dict[str, Results], description: str) -> Results:
         thresholds = np.concatenate(
             [np.broadcast_to(np.asarray(part.thresholds), part.scores.shape) for part in parts]
         )[order]
-    facts = {key: first.facts[key] for key in ("model", "dataset", "synthetic", "n_skipped")}
-    facts |= {
-        "split": description,
-        "test_sharing_source": sum(part.facts["test_sharing_source"] for part in parts),
-    }
-    return Results(clips.select(order), np.concatenate([part.scores for part in parts])[order], thresholds, facts=facts)
+    scores = np.concatenate([part.scores for part in parts])[order]
+    metadata = np.concatenate([np.asarray(part.metadata_scores) for part in parts])[order]
+    facts = _pooled_facts([part.facts for part in parts]) | {"split": description}
+    return Results(clips.select(order), scores, thresholds, facts=facts, metadata_scores=metadata)
+
+
+def _pooled_facts(folds: list[dict[str, Any]]) -> dict[str, Any]:
+    common = ("model", "dataset", "synthetic", "n_skipped", "positive_class")
+    facts = {key: folds[0][key] for key in common if key in folds[0]}
+    counts = [fold["test_sharing_source"] for fold in folds]
+    shared = sum(count or 0 for count in counts)
+    # Clips that are known to share a source are worth reporting, but 0 holds only if it does in every fold.
+    facts["test_sharing_source"] = None if None in counts and not shared else shared
+    facts["split_cautions"] = list(dict.fromkeys(text for fold in folds for text in fold.get("split_cautions", [])))
+    if records := [fold["operating_point"] for fold in folds if "operating_point" in fold]:
+        facts["operating_point"] = pooled_record(records)
+    return facts

@@ -4,14 +4,12 @@ import os
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 import yaml
 
 from ..data.fitting import quiet_level
-from ..data.splits import Split
+from ..data.heard import SPLIT_FILE, split_table
 from ..data.synthetic import SYNTHETIC
 from ..evaluation.report import RESULT_FILES, write_results
-from ..evaluation.saved_model import SPLIT_FILE, heard_by
 from ..files import write_csv
 from ..hub.card import CARD_FILES, write_card
 from ..hub.checkpoint import MODEL_FILES, write_model
@@ -33,6 +31,7 @@ PUBLIC_SETTINGS = (
     *("recipe", "num_train_epochs", "max_steps", "per_device_train_batch_size", "gradient_accumulation_steps", "optim"),
     *("learning_rate", "head_lr_multiplier", "lr_scheduler_type", "warmup_steps", "weight_decay"),
     *("label_smoothing_factor", "freeze_backbone", "frozen_share", "patch_keep", "balance_classes"),
+    *("operating_point", "positive_class"),
     *(entry.name for entry in fields(AugmentationOptions)),
     *("bf16", "fp16", "seed", "split_seed"),
 )
@@ -66,6 +65,7 @@ def write_run(folder: OutputFolder, trainer: "SpectroTrainer") -> None:
             thresholds=None if results.thresholds is None else results.thresholds.tolist(),
             steady_db=quiet_level(split.train),
             class_frequencies=split.train.class_frequencies.round(6).tolist(),
+            **{key: results.metrics[key] for key in trainer.decision.facts},
         )
         title = f"{name}: {results.metrics['model']} on {results.metrics['dataset']}"
         engine = TorchEngine(trainer.model, extractor)
@@ -75,20 +75,12 @@ def write_run(folder: OutputFolder, trainer: "SpectroTrainer") -> None:
         write_card(stage, model_id=name, settings=settings, dataset_id=dataset_id, license=args.license, **shown)
         if args.widget_audio:
             add_widget(stage, stage / "README.md", SoundClassifier(engine), args.widget_audio)
-        write_csv(stage / SPLIT_FILE, _split_table(split, args.model))
+        write_csv(stage / SPLIT_FILE, split_table(split, args.model))
         (stage / SETTINGS_FILE).write_text(_settings_yaml(args, trainer.backbone), encoding="utf-8")
 
 
 def _is_hub_id(dataset: object) -> bool:
     return isinstance(dataset, str) and dataset != SYNTHETIC and not os.path.exists(os.path.expanduser(dataset))
-
-
-def _split_table(split: Split, starting_model: str) -> pd.DataFrame:
-    parts = [part.table.assign(split=name) for name, part in split.parts.items()]
-    if (earlier := heard_by(starting_model)) is not None:
-        parts.append(earlier.assign(split="earlier"))
-    table = pd.concat(parts)
-    return table[[name for name in ("file", "start", "end", "group", "split", "digest") if name in table]]
 
 
 def _settings_yaml(args: SpectroTrainingArguments, backbone: Backbone) -> str:

@@ -31,7 +31,6 @@ from ..data.opening import in_model_order, open_clips
 from ..data.sources.streaming import ShardAudio
 from ..data.splits import Split
 from ..errors import SpectroError, listing
-from ..evaluation.calibration import fit_temperature, fit_thresholds
 from ..evaluation.metrics import compute_metrics
 from ..evaluation.results import Results
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
@@ -49,6 +48,7 @@ from .arguments import SpectroTrainingArguments
 from .augmentation import Augmenter
 from .batches import ClipBatches, EpochSampler, already_collated, training_batches
 from .checkpoints import begin_checkpoint, check_checkpoints, remove_checkpoints
+from .deciding import Decision
 from .head_only import EmbeddedBatches, skipping_backbone
 from .outputs import run_folder, write_run
 from .preparation import as_one_source, fitted_to, prepare_split, run_facts, saved_copy, unheard_by
@@ -143,8 +143,7 @@ class SpectroTrainer(Trainer):
         self.split = unheard_by(args.model, self.split, is_shared=isinstance(source, Split))
         extractor = fitted_to(extractor, self.split)
         self.multi_label = self.split.train.multi_label
-        self.thresholds = np.full(len(self.split.train.labels), 0.5) if self.multi_label else None
-        self.temperature, self._train_seconds = 1.0, 0.0
+        self.decision, self._train_seconds = Decision.planned(args, self.split), 0.0
         self._keeps_checkpoints, self._saved_to = args.keeps_checkpoints, dict[Path, OutputFolder]()
         patches = max(math.prod(extractor.image_size) // backbone.patch_size**2, 1)
         recipe = args.recipe_for(backbone.recipe)
@@ -193,7 +192,8 @@ class SpectroTrainer(Trainer):
         # Each process has its own batch-norm statistics, and scores must be those of the saved ones.
         for buffer in self.model.buffers():
             broadcast(buffer)
-        self._calibrate()
+        if len(validation := self.split.validation):
+            self.decision.fit_head(head_of(self.model), self._logits(validation), validation)
         self.__dict__.pop("results", None)
         return output
 
@@ -288,20 +288,28 @@ class SpectroTrainer(Trainer):
             self._hits.zero_()
         super().log(logs, *more, **options)
 
+    @property
+    def thresholds(self) -> np.ndarray | None:
+        return self.decision.thresholds
+
+    @property
+    def temperature(self) -> float:
+        return self.decision.temperature
+
     @cached_property
     def results(self) -> Results:
         """The scores on the test split; `results.metrics` is what metrics.json holds."""
-        train, test = self.split.train, self.split.test
-        scores = probabilities(self._logits(test), multi_label=self.multi_label)
+        scores = probabilities(self._logits(self.split.test), multi_label=self.multi_label)
         is_best = self.args.load_best_model_at_end and self.state.best_model_checkpoint
         facts = {
             **run_facts(self.args, self.backbone, self.split),
             "weights": "the step that did best on validation" if is_best else "the last step",
             "temperature": self.temperature,
+            **self.decision.facts,
             "parameters": self.model.num_parameters(),
             "train_seconds": round(self._train_seconds, 1),
         }
-        return Results(test, scores, self.thresholds, train.class_frequencies, facts)
+        return Results.on_test(self.split, scores, self.thresholds, facts)
 
     def save_model(self, output_dir: str | os.PathLike | None = None, _internal_call: bool = False) -> None:
         """Write the model with its card, metrics, predictions and report, and push it if `args.push_to_hub`."""
@@ -354,19 +362,6 @@ class SpectroTrainer(Trainer):
         folder.overwrite = True  # A run may bring its own results up to date.
         self._saved_to[path.resolve()] = folder
         self.accelerator.wait_for_everyone()
-
-    def _calibrate(self) -> None:
-        if not len(validation := self.split.validation):
-            return
-        logits = self._logits(validation)
-        if self.multi_label:
-            self.thresholds = fit_thresholds(probabilities(logits, multi_label=True), validation.targets)
-            return
-        self.temperature = fit_temperature(logits, validation.targets)
-        # Folded into the head, the temperature holds wherever the weights are loaded.
-        with torch.no_grad():
-            for parameter in head_of(self.model).parameters():
-                parameter.div_(self.temperature)
 
     def _logits(self, clips: Any) -> np.ndarray:
         if not len(clips):
