@@ -109,6 +109,19 @@ def test_a_headerless_table_keeps_its_first_row(table, text):
     assert labels_of(table(text)) == {"a.wav": "dog", "b.wav": "cat", "c.wav": "dog"}
 
 
+def test_instants_files_with_no_events_and_rows_with_no_label(table):
+    points = table("file,time,label\na.wav,2,car\nb.wav,7,voice")
+    assert [cut[1:3] for cut in cuts_of(points, start_column="time", end_column="time")] == [(1.5, 2.5), (6.5, 7.5)]
+    assert labels_of(table("file,onset,offset,label\na.wav,1,3,car\nb.wav,,,")) == {
+        "a.wav": "car",
+        "b.wav": "background",
+    }
+    path = table("file,label\na.wav,car\nb.wav,")
+    assert (
+        labels_of(path, label_map="=") == {"a.wav": "car"} and labels_of(path, label_map="=other")["b.wav"] == "other"
+    )
+
+
 @needs_real_audio
 def test_the_piha_table_needs_no_flags():
     cuts = cuts_of(DATA / "piha" / "marks.csv")

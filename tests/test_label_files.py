@@ -147,6 +147,31 @@ def test_splits_from_tables_and_folders_and_an_extra_one(tmp_path):
     assert load_audio_dataset(DatasetDict(train=part, test=part, other=part))["split"] == ["train", "test"]
 
 
+def test_other_ways_to_say_the_split(tmp_path):
+    for at, (first, second) in enumerate([("dev", "eval"), ("development", "evaluation"), ("train", "holdout")]):
+        assert (
+            list(sides(touch(tmp_path / str(at), f"{first}/x/1.wav", f"{second}/y/2.wav")).values()).count("test") == 1
+        )
+        assert sides(tmp_path / str(at))[f"{first}/x/1.wav"] == "train"
+    put(tmp_path / "flag", {"1.wav": 1, "2.wav": 1, "t.csv": "file,label,is_test\n1.wav,x,False\n2.wav,y,True"})
+    assert sides(tmp_path / "flag") == {"1.wav": "train", "2.wav": "test"}
+    assert len(labels_of(touch(tmp_path / "kaggle", "train/x/1.wav", "train/y/1.wav", "test/1.wav"))) == 2
+    lists = {
+        f"setup/fold{fold}_{part}.txt": f"{at}.wav"
+        for fold in (1, 2)
+        for part, at in (("test", fold), ("train", 3 - fold))
+    }
+    put(tmp_path / "tut", {"1.wav": 1, "2.wav": 1, "meta.txt": "1.wav\tx\n2.wav\ty", **lists})
+    assert load_audio_dataset(tmp_path / "tut")["fold"] == ["1", "2"]
+
+
+def test_tables_of_absent_audio_and_of_wrong_labels(tmp_path):
+    put(tmp_path, {"a.wav": 1, "whole.csv": "file,label\na.wav,x", "slices.csv": "file,label\na.0.wav,x\na.1.wav,x"})
+    assert inspect_dataset(tmp_path)["unused"]["files"] == {"as none of its audio is here": ["slices.csv"]}
+    with pytest.raises(SpectroError, match="train_fp.csv lists labels that are wrong"):
+        load_audio_dataset(put(tmp_path, {"train_fp.csv": "file,label\na.wav,y"}))
+
+
 def test_videos_files_with_no_extension_and_counter_examples(tmp_path):
     touch(tmp_path, "Owl/1", "-Owl/1.wav", "Wren/1.wav")
     for name, container in (("2.mov", "mov"), ("3.MKV", "matroska")):

@@ -100,7 +100,7 @@ def test_more_than_three_columns(tmp_path):
 def test_a_table_or_textgrid_beside_each_recording(tmp_path):
     for name in ("ann/1", "bob/1"):
         put(tmp_path / "csv", {f"{name}.wav": 2, f"{name}.csv": "onset_s,offset_s,label\n0,1,cough\n1,2,laugh"})
-        put(tmp_path / "praat", {f"{name}.wav": 2, f"{name}.TextGrid": textgrid(calls=("cough", "laugh"))})
+        put(tmp_path / "praat", {f"{name}.wav": 2, f"{name}.TextGrid": textgrid(calls=("cough", "laugh")).rstrip()})
     expected = [
         (f"{name}/1.wav", at, at + 1, label) for name in ("ann", "bob") for at, label in enumerate(("cough", "laugh"))
     ]

@@ -49,6 +49,11 @@ def partition(values):
         lambda s, c, t: f"{c}/S4A03895_20190522_0{s}3000_{t * 2.5}.wav",
         lambda s, c, t: f"{c}/{101 + s}_{t}b1_Al_sc.wav",
         lambda s, c, t: f"{c}/{c}_p{s}_{t}.wav",
+        lambda s, c, t: f"{c}/take{t}_{PEOPLE[s].replace('_', '')}.wav",
+        lambda s, c, t: f"{c}/{t + 1:02}_{PEOPLE[s].replace('_', '')}.wav",
+        lambda s, c, t: f"{c}/seg{t}_site{s}.wav",
+        lambda s, c, t: f"{c}/0.{77 + t}4_{s * 3 + t}_REC{s}_2023050{s + 1}_050000_{t * 3}.0s_{t * 3 + 3}.0s.wav",
+        lambda s, c, t: f"{'fan' if t else 'pump'}/id_0{s}/{c}/{t}.wav",
         lambda s, c, t: f"speaker{s}/{c}/{t}.wav",
         lambda s, c, t: f"audio/{c}/{PEOPLE[s]}/{t}.wav",
     ],
@@ -87,6 +92,19 @@ def test_class_names_and_running_numbers_are_not_sources(name):
         for n in range(20)
     ]
     assert groups_of([name.format(**clip) for clip in clips], [clip["c"] for clip in clips]) is None
+
+
+def test_augmented_copies_go_with_their_original():
+    clips = [
+        (prefix, label, number)
+        for label in ("dog", "rain")
+        for number in range(5)
+        for prefix in ("", "noise_", "pitch_")
+    ]
+    groups = groups_of(
+        [f"{label}/{prefix}{label}_{number:03}.wav" for prefix, label, number in clips], [clip[1] for clip in clips]
+    )
+    assert partition(groups) == [at // 3 for at in range(len(clips))]
 
 
 def test_merged_classes_do_not_become_sources(tmp_path):

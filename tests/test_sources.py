@@ -62,6 +62,8 @@ def test_xlsx_with_a_title_and_numbers(two):
         ("file,label,start,end\na.wav,x,3,2", "row 2: the end"),
         ("file,label,fold\na.wav,x,1\nb.wav,y,", "row 3: no fold"),
         ("file,label\na.wav,x\nb.wav,x\na.wav,y", "row 2, 4: one clip with different labels"),
+        ("file,label,offset,duration\na.wav,x,0,1\nb.wav,y,,1", "row 3: the end"),
+        ("file,client_id\na.wav,p\nb.wav,q", "no label column"),
         ("file,label,start\na.wav,x,1", "no end or duration"),
         ("file,label\n", "no rows"),
         ("", "no rows"),

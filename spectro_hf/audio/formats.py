@@ -14,7 +14,24 @@ from .samples import resample
 
 AUDIO_SUFFIXES = (
     *(".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".aif", ".aiff"),
-    *(".aifc", ".au", ".m4a", ".m4b", ".aac", ".amr", ".caf", ".weba", ".mka", ".mp2", ".spx", ".wma", ".ape"),
+    *(
+        ".aifc",
+        ".au",
+        ".m4a",
+        ".m4b",
+        ".m4r",
+        ".3ga",
+        ".mpga",
+        ".aac",
+        ".amr",
+        ".caf",
+        ".weba",
+        ".mka",
+        ".mp2",
+        ".spx",
+        ".wma",
+        ".ape",
+    ),
     *(".wv", ".ac3", ".sph", ".voc"),
     *(".mp4", ".m4v", ".mov", ".3gp", ".3gpp", ".3g2", ".webm", ".mkv", ".avi", ".wmv", ".flv", ".ogv", ".mpg"),
     *(".mpeg", ".mts", ".m2ts"),
@@ -30,11 +47,13 @@ def is_audio_file(path: Path) -> bool:
     """By its name or, if that says nothing of its type, by its first bytes."""
     if is_audio_name(path.name):
         return True
-    kind = mimetypes.guess_type(path.name)[0]
-    if (kind and not kind.startswith(("audio/", "video/"))) or not path.is_file() or not os.access(path, os.R_OK):
+    kind = mimetypes.guess_type(path.name)[0] or ""
+    if kind.startswith(("image/", "text/csv", "text/plain")) or not path.is_file() or not os.access(path, os.R_OK):
         return False
     with open(path, "rb") as file:
         head = file.read(HEAD_BYTES)
+    if head[4:8] == b"ftyp":
+        return head[8:12] not in (b"heic", b"heix", b"mif1", b"avif", b"crx ")  # Photos.
     # Any file could start with the two bytes that mark a bare frame.
     return head.startswith(b"ID3") or format_of(head) in ("wav", "aiff", "flac", "ogg", "matroska", "caf", "mpegts")
 
@@ -48,7 +67,8 @@ def visible_files(root: Path, *, most_folders: int | None = None) -> list[Path]:
             name
             for name in subfolders
             # A link to a folder above would never end.
-            if not name.startswith((".", "__MACOSX")) and not here.is_relative_to(Path(folder, name).resolve())
+            if not name.startswith((".", "__MACOSX", "$RECYCLE", "@eaDir"))
+            and not here.is_relative_to(Path(folder, name).resolve())
         ]
         found.extend(Path(folder, name) for name in names if not name.startswith((".", "~$")))
     return sorted(found, key=str)

@@ -8,10 +8,9 @@ import numpy as np
 
 from ...errors import SpectroError
 from ..sources.file_tree import AudioFile
-from ..tables.times import read_seconds
+from ..tables.times import POINT_SECONDS, read_seconds
 
 BACKGROUND = "background"
-POINT_SECONDS = 1.0  # A point label marks an instant; this much around it is taken.
 CLEARANCE_SECONDS = 0.5  # Marks are drawn tight, so the sound may go on a little outside them.
 
 

@@ -2,25 +2,29 @@
 
 from pathlib import Path
 
-from praatio import textgrid
 from praatio.utilities.errors import PraatioException
+from praatio.utilities.textgrid_io import parseTextgridStr
 
 from ...errors import SpectroError
 from ..sources.paths import FileFinder
 from ..tables.columns import named, requested, undecided
+from ..tables.text import read_text
 from .marks import Annotations, Mark, read_span
 
 
 def read_textgrid(path: Path, name: str, finder: FileFinder, label_column: str | None) -> Annotations:
     origin, recording = finder.tree.shown(name), finder.recording_named_like(name)
     try:
-        grid = textgrid.openTextgrid(str(path), False, "silence", "rename")
+        # Without a last line break, praatio drops the last interval.
+        grid = parseTextgridStr(read_text(path).replace("\r\n", "\n") + "\n", includeEmptyIntervals=False)
     except (PraatioException, ValueError, IndexError, KeyError) as error:
         raise SpectroError(
             f"{origin} is not a readable TextGrid. In Praat, save it as a text file in UTF-8."
         ) from error
-    tiers = list(grid.tierNames)
-    filled = [tier for tier in tiers if grid.getTier(tier).entries]
+    entries = {tier["name"]: tier["entries"] for tier in grid["tiers"]}
+    if len(entries) < len(grid["tiers"]):
+        raise SpectroError(f"{origin} has two tiers of one name. Rename one.")
+    tiers, filled = list(entries), [tier for tier in entries if entries[tier]]
     if not filled:
         return Annotations([], [recording], [])
     # All tiers count, or a file in which only another tier is filled would bring in that one's labels.
@@ -29,11 +33,9 @@ def read_textgrid(path: Path, name: str, finder: FileFinder, label_column: str |
         raise undecided("label", candidates, tiers, origin)
     marks = [
         Mark(
-            recording,
-            *read_span(f"{entry[0]:f}", f"{entry[-2]:f}", f"{origin}, interval {number}"),
-            entry.label,
-            str(number),
+            recording, *read_span(str(entry[0]), str(entry[-2]), f"{origin}, interval {at}"), entry[-1].strip(), str(at)
         )
-        for number, entry in enumerate(grid.getTier(candidates[0]).entries, start=1)
+        for at, entry in enumerate(entries[candidates[0]], start=1)
+        if entry[-1].strip()
     ]
     return Annotations(marks, [recording], candidates, [tier for tier in filled if tier not in candidates])

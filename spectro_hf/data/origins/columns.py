@@ -16,7 +16,9 @@ _SOURCES = (
 # Alone, these are as likely to be classes.
 _SOURCES_WITH_IDS = "person|animal|bird|machine|song|track|rec|xc|yt|original|parent"
 _ID_ENDINGS = "id|uid|uuid|number|num|no|nr|code|key|hash|file|filename|url"
-_SOURCE_COLUMN = re.compile(rf"({_SOURCES})+(name)?|({_SOURCES}|{_SOURCES_WITH_IDS})+({_ID_ENDINGS})|uuid")
+_SOURCE_COLUMN = re.compile(
+    rf"({_SOURCES})+(name)?|({_SOURCES}|{_SOURCES_WITH_IDS})+({_ID_ENDINGS})|uuid|pid|\w*(speaker|spk)"
+)
 _ID_WORDS = {"id", "uid", "uuid", "hash"}
 # Ids that many sources share, or that only sort the classes.
 _NOT_SOURCES = re.compile(r"sentence|prompt|text|word|phrase|class|label|species|taxon|annotat|license|date|time|rate")
@@ -42,9 +44,13 @@ def source_columns(table: pd.DataFrame, *, taken: Collection[str]) -> list[str]:
             plain_name(column)
         ):
             look_like_ids = sum(map(_looks_like_id, distinct)) > 0.9 * len(distinct)
-            if look_like_ids or words_of(column)[-1:] in ([word] for word in _ID_WORDS):
+            if look_like_ids or is_id_column(column):
                 by_values.append(column)
     return by_name + by_values
+
+
+def is_id_column(column: str) -> bool:
+    return words_of(column)[-1:] in ([word] for word in _ID_WORDS)
 
 
 def _looks_like_id(value: str) -> bool:

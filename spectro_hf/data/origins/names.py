@@ -11,17 +11,24 @@ from .values import Candidate, is_identifier, is_one_a_class
 
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _TIMESTAMP = r"(?<!\d)(?:19|20)\d\d-?[01]\d-?[0-3]\d(?:[_T -]?[0-2]\d[-_:.]?[0-5]\d(?:[-_:.]?[0-5]\d)?)?(?!\d)"
-_FIELD = re.compile(rf"{_UUID}|{_TIMESTAMP}|\d+\.\d+(?![\d.])|[^\W_]+", re.IGNORECASE)
+_FIELD = re.compile(rf"{_UUID}|{_TIMESTAMP}|\d+\.\d+s?(?![\d.])|[^\W_]+", re.IGNORECASE)
 _VIDEO_ID = re.compile(r"Y?([\w-]{11})(?=$|[_.-]\d)", re.ASCII)
 # With a number after them, these only count clips.
 _COUNTING_WORDS = r"clip|take|sample|file|audio|sound|seg|segment|chunk|slice|part|cut|split|aug|copy|v|n|no|nr"
-_COUNTER = re.compile(rf"({_COUNTING_WORDS})?\d+|\d+\.\d+|[a-z]")
+_COUNTER = re.compile(r"\d+|[a-z]")
+_NEVER_A_SOURCE = re.compile(rf"({_COUNTING_WORDS})\d+|\d+\.\d+s?")  # A count, a time or a score.
+_AUGMENTATIONS = {
+    *("aug", "augmented", "copy", "noise", "noisy", "pitch", "shift", "shifted", "stretch", "stretched", "speed"),
+    *("reverb", "gain", "slow", "fast"),
+}
 _PERSON = re.compile(r"(p|s|spk|speaker|subj|subject|patient|user|actor|person|participant)\d+")
 # These say something of a clip, but not where it is from.
 _ATTRIBUTES = {
-    *("male", "female", "left", "right", "mono", "stereo", "orig", "original", "aug", "augmented", "clean", "noisy"),
-    *("copy", "raw", "nohash", *(name for names in SPLIT_NAMES.values() for name in names)),
+    *("male", "female", "left", "right", "mono", "stereo", "orig", "original", "clean", "raw", "nohash"),
+    *("rec", "recording", "zoom", "track", "voice", "memo"),
+    *(name for names in SPLIT_NAMES.values() for name in names),
     *_COUNTING_WORDS.split("|"),
+    *_AUGMENTATIONS,
 }
 _STORAGE_FOLDER = re.compile(r"(audios?|wavs?|clips|data|files|sounds|raw|mp3|flac|ogg|part|batch|shard|chunk|disk)\d*")
 
@@ -41,7 +48,7 @@ def folder_candidates(files: Sequence[str], classes: pd.Series) -> list[Candidat
         names = names.replace(others).mask(is_class, "")
         if names[names != ""].nunique() > 1 and not is_one_a_class(names, classes) and 2 * sum(is_class) < len(names):
             found.append(Candidate("the same folder", names))
-    return found
+    return sorted(found, key=lambda level: level.values.nunique() < 3)  # Two folders are more often two kinds.
 
 
 def name_candidate(files: Sequence[str], classes: pd.Series) -> Candidate | None:
@@ -63,6 +70,13 @@ def name_candidate(files: Sequence[str], classes: pd.Series) -> Candidate | None
         field = _source_field(table, classes.iloc[table.index], is_minority=4 * len(rows) < len(stems))
         if field is not None:
             sources[table.index] = table[field]
+    if any(
+        _AUGMENTATIONS.intersection(_FIELD.findall(stem.casefold())) - words[own] for stem, own in zip(stems, classes)
+    ):
+        # pitch_dog_001 was made from dog_001.
+        sources = sources.mask(
+            sources == "", [" ".join([*own, *parts]) if parts else "" for own, parts in zip(classes, fields)]
+        )
     # Cuts of one file are together anyway.
     is_shared = pd.DataFrame({"source": sources, "file": files})[sources != ""].drop_duplicates()["source"].duplicated()
     return Candidate("the same part of their names", sources) if is_shared.any() else None
@@ -102,7 +116,7 @@ def _source_field(table: pd.DataFrame, classes: pd.Series, *, is_minority: bool)
         if _share(distinct, is_identifier) > 0.8 and not _are_consecutive(distinct):
             if len(distinct) < len(values) or not _share(distinct, re.compile(_TIMESTAMP).fullmatch):
                 return field if later or place == 0 else None  # At the end of a name, a long number is a time.
-        elif len(distinct) < len(values) and _could_be_source(values, later, is_first=place == 0):
+        elif len(distinct) < len(values) and _could_be_source(values, later, classes, is_first=place == 0):
             return field
     return None
 
@@ -116,17 +130,29 @@ def _is_redundant(values: pd.Series, classes: pd.Series, is_minority: bool) -> b
     return is_one_a_class(values, classes) and len(values) > classes.nunique()
 
 
-def _could_be_source(values: pd.Series, later: list[pd.Series], *, is_first: bool) -> bool:
+def _could_be_source(values: pd.Series, later: list[pd.Series], classes: pd.Series, *, is_first: bool) -> bool:
     distinct = values.unique()
+    if _share(distinct, _NEVER_A_SOURCE.fullmatch) > 0.8:
+        return False
     are_counters = _share(distinct, _COUNTER.fullmatch) > 0.8
-    if not later:  # Nothing follows that tells one source's clips apart, so the class must.
-        are_words = _share(distinct, lambda value: len(value) > 1 and value.isalpha()) > 0.8
-        return (are_words and (is_first or len(distinct) > 2)) or _share(distinct, _PERSON.fullmatch) > 0.8
-    # A fold, a channel or a microphone may come before the recording's own id.
-    has_later_id = any(_share(other.unique(), is_identifier) > 0.8 and not _are_times(other, values) for other in later)
-    if has_later_id and (len(distinct) <= 2 or (are_counters and len(distinct) <= 10)):
+    if not later:
+        # Numbering that starts again in each class, as a recorder's does, is no source.
+        is_repeated_in_class = pd.DataFrame({"value": values, "class": classes.to_numpy()}).duplicated().any()
+        are_names = _are_words(distinct) or (is_repeated_in_class and not are_counters)
+        return (are_names and (is_first or len(distinct) > 2)) or _share(distinct, _PERSON.fullmatch) > 0.8
+    # A fold, a microphone or a running number may come before the source.
+    ids = [other for other in later if _share(other.unique(), is_identifier) > 0.8 and not _are_times(other, values)]
+    is_crossed = any(values.groupby(other).nunique().mean() > 1.2 for other in ids)
+    if ids and (len(distinct) <= 2 or (are_counters and (len(distinct) <= 10 or is_crossed))):
+        return False
+    starts_a_count = are_counters and any(value.lstrip("0") in ("", "1") for value in distinct)
+    if starts_a_count and any(_are_words(other.unique()) and other.nunique() > 2 for other in later):
         return False
     return len(distinct) > 2 or (is_first and not are_counters)
+
+
+def _are_words(values: Sequence[str]) -> bool:
+    return _share(values, lambda value: len(value) > 2 and value.isalpha()) > 0.8
 
 
 def _are_times(values: pd.Series, sources: pd.Series) -> bool:

@@ -60,7 +60,8 @@ def with_archives_unpacked(tree: FileTree, cache: Path, usage: Usage) -> FileTre
                 continue
             members = FileTree(unpacked(paths[name], cache)).files
             folder = ARCHIVE.sub("", name)
-            if all(member.startswith(posixpath.basename(folder) + "/") for member in members):
+            tops = {member.partition("/")[0] if "/" in member else "/" for member in members}
+            if len(tops) == 1 and posixpath.basename(folder).startswith(min(tops)):  # It has a folder of its own name.
                 folder = posixpath.dirname(folder)
             added = {posixpath.join(folder, member): path for member, path in members.items()}
             if clashes := sorted(added.keys() & tree.files.keys()):

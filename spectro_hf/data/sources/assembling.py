@@ -6,6 +6,7 @@ import pyarrow as pa
 from datasets import ClassLabel, Dataset, DatasetInfo, Features, List, concatenate_datasets
 
 from ...errors import SpectroError, listing
+from ..annotations.marks import BACKGROUND
 from ..clips import ALWAYS_TRAINING
 from ..options import COLUMN_FLAGS, DataOptions
 from ..origins.guessing import guess_sources
@@ -93,6 +94,12 @@ def _check_ignore_files(options: DataOptions, usage: Usage, origin: str) -> None
 def _kept_rows(source: Entries, options: DataOptions, usage: Usage) -> pd.DataFrame:
     """Without ignored files, extra splits and a test split that has no labels."""
     rows = source.rows
+    if "start" in rows and rows["start"].notna().any():  # Among events, a row with neither times nor label says "none".
+        is_empty = rows["start"].isna() & rows["label"].map(
+            lambda cell: not isinstance(cell, list) and not cell_text(cell)
+        )
+        is_test = rows["split"] == "test" if "split" in rows else False
+        rows = rows.assign(label=rows["label"].mask(is_empty & ~np.asarray(is_test), BACKGROUND))
     if options.ignore_files:
         is_ignored = rows["file"].map(lambda name: any(matches(name, pattern) for pattern in options.ignore_files))
         usage.leave_out(IGNORED, rows["file"][is_ignored])
@@ -111,6 +118,8 @@ def _kept_rows(source: Entries, options: DataOptions, usage: Usage) -> pd.DataFr
             files,
         )
     splits = splits.mask(is_extra, "train")
+    if set(splits[~is_dropped]) == {"validation", "test"}:  # A development set and an evaluation set.
+        splits = splits.replace("validation", "train")
     rows = rows.assign(split=splits)[~is_dropped]
     return rows.drop(columns="split") if set(rows["split"]) == {"train"} else rows
 

@@ -43,7 +43,7 @@ def class_level(table: pd.DataFrame, names: Sequence[str], *, origin: str, taken
         loose = [name for name, folder in zip(names, table[varied[0]]) if not folder] if varied else names
         raise SpectroError(
             f"{origin}: no class folder holds {listing(loose, 5)}. Put each clip in a folder named after its class, "
-            "give a table of files and labels as --dataset, or take the labels from the names with --name_pattern."
+            "leave it out with --ignore_files, give a table of files and labels as --dataset, or use --name_pattern."
         )
     candidates = [level for level in complete if not is_series(set(table[level]))] or complete
     if len(table[candidates].drop_duplicates()) > table[candidates[0]].nunique():

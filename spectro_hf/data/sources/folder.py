@@ -1,5 +1,6 @@
 """A folder of audio. Whatever in it could hold labels or a split is used, or named in an error."""
 
+import os
 import posixpath
 import re
 from collections import defaultdict
@@ -13,7 +14,7 @@ import pandas as pd
 from ...errors import SpectroError, listing
 from ..annotations.marks import Annotations
 from ..options import DataOptions
-from ..tables.columns import fold_name, has_columns, named, split_name
+from ..tables.columns import fold_name, has_columns, named, split_name, words_of
 from .annotated import entries_of_marks, with_background
 from .audioset import CLASS_TABLE
 from .class_folders import NOISE_FOLDER, class_level, describe_folders, folder_label
@@ -26,6 +27,9 @@ from .listing import GROUP_PREFIX, POSSIBLE_PREFIX, Entries, read_columns
 from .path_columns import label_by_folder, labels_come_from_paths, with_path_columns, without_path_flags
 from .paths import METADATA_FOLDERS, FileFinder
 from .usage import Usage
+
+_FOLD_LIST = re.compile(r"fold_?(\d+)[_-][a-z]+\.\w+$", re.IGNORECASE)  # fold1_train.txt, fold1_test.txt...
+_REJECTED_WORDS = {"fp", "false", "rejected", "invalidated"}
 
 
 def read_label_file_alone(path: Path, options: DataOptions, usage: Usage) -> Entries:
@@ -63,6 +67,7 @@ def read_folder(tree: FileTree, options: DataOptions, usage: Usage) -> Entries:
     if not tree.audio and not usable:
         raise SpectroError(f"{tree.origin} holds no audio files, Parquet or label table.")
     parts = _entries_of(usable, finder, own, usage, with_labels=not by_paths, origin=tree.origin)
+    parts = _without_tables_of_absent_audio(parts, usage, tree)
     labelled = [part for part in parts if "label" in part.rows]
     if labelled:
         if options.label_column is None and not tree.has_declared_tables:
@@ -86,6 +91,16 @@ def read_folder(tree: FileTree, options: DataOptions, usage: Usage) -> Entries:
     return with_background(with_path_columns(entries, options, usage), usage)
 
 
+def _without_tables_of_absent_audio(parts: list[Entries], usage: Usage, tree: FileTree) -> list[Entries]:
+    """Beside a table of these clips, one that names none of them is about other audio."""
+    is_here = [any(map(os.path.isfile, part.rows["audio"])) for part in parts]
+    if not any(here and "label" in part.rows for part, here in zip(parts, is_here)):
+        return parts
+    absent = [part.origin.removeprefix(f"{tree.origin}/") for part, here in zip(parts, is_here) if not here]
+    usage.leave_out("as none of its audio is here", absent)
+    return [part for part, here in zip(parts, is_here) if here]
+
+
 def _every_clip(tree: FileTree, options: DataOptions, usage: Usage, tables: list[Entries]) -> Entries:
     """The clips with their folders as labels: whole files, or the cuts that a table without labels gives."""
     files = [file for name, file in tree.audio.items() if not NOISE_FOLDER.search(name)]
@@ -102,7 +117,14 @@ def _every_clip(tree: FileTree, options: DataOptions, usage: Usage, tables: list
         raise SpectroError(
             f"{tree.origin} has no column '{options.label_column}'. Give --label_column one of: {listing(columns, 30)}."
         )
-    level = class_level(folders, names, origin=tree.origin, taken=options.group_column)
+    if tables and not any(column.startswith("folder_") for column in folders):
+        raise SpectroError(f"{tables[0].origin}: no label column among {listing(usage.other_columns)}. Add one.")
+    sorted_in = folders.filter(like="folder_").any(axis=1) | (
+        folders.get("split", "") != "test"
+    )  # A test set may have no labels.
+    level = class_level(
+        folders[sorted_in], list(rows["file"][sorted_in]), origin=tree.origin, taken=options.group_column
+    )
     usage.use_columns("label", [level])
     return Entries(tree.origin, rows.assign(label=folders[level].map(folder_label)))
 
@@ -152,7 +174,21 @@ def _entries_of(
         with _offering_to_ignore(None if is_alone else name):
             source = list_table(table, finder, own, name=name, origin=shown)
             entries = read_columns(source, own, usage, with_labels=has_labels)
-        if not is_alone:
+        if (
+            not is_alone
+            and "label" in entries.rows
+            and _REJECTED_WORDS.intersection(words_of(posixpath.basename(name)))
+        ):
+            raise SpectroError(
+                f"By its name, {shown} lists labels that are wrong. Pass --ignore_files '{name}', or else rename it."
+            )
+        if _FOLD_LIST.search(name) and len({match[1] for other in tables if (match := _FOLD_LIST.search(other))}) > 1:
+            if split_name(posixpath.basename(name)) == "test":  # A fold is the clips that it tests on.
+                entries.rows["fold"] = str(int(_FOLD_LIST.findall(name)[0]))
+            elif "label" not in entries.rows:
+                usage.leave_out("as each fold's test list is enough", [name])
+                continue
+        elif not is_alone:
             _add_split_from_name(entries, name, finder.tree, is_only_one=len(found) == 1)
         roles = ["labels"] * ("label" in entries.rows) + [r for r in ("split", "fold") if r in entries.rows]
         roles += ["groups"] * any(column.startswith((GROUP_PREFIX, POSSIBLE_PREFIX)) for column in entries.rows) + [

@@ -26,7 +26,7 @@ LABEL_FILE_SUFFIXES = (*TABLE_SUFFIXES, ".textgrid")
 # These can hold labels, and are not read.
 _UNREAD_SUFFIXES = (
     *(".xls", ".ods", ".numbers", ".mat", ".arff", ".xml", ".eaf", ".svl", ".rttm", ".jams", ".hea", ".cls", ".label"),
-    *(".ann", ".phn", ".wrd", ".pkl", ".pickle", ".h5", ".hdf5", ".sqlite", ".feather", ".rds", ".rdata", ".gz"),
+    *(".phn", ".wrd", ".pkl", ".pickle", ".h5", ".hdf5", ".sqlite", ".feather", ".rds", ".rdata", ".gz"),
     *(".7z", ".rar"),
 )
 _LABEL_WORDS = {"label", "labels", "annotation", "annotations", "metadata", "targets", "truth", "split", "splits"}
@@ -72,7 +72,7 @@ def _classify_rows(
 ) -> LabelFile:
     if raven_header(rows) is not None:
         return LabelFile("marks", annotations=read_raven(rows, name, finder, options.label_column))
-    is_text = name.lower().endswith((".txt", ".lab"))
+    is_text = name.lower().endswith((".txt", ".lab", ".ann"))
     headings = [cell for _, cells in rows[:10] if not any(map(is_time, cells)) for cell in cells]
     has_header = bool(named(headings, "start") or named(headings, "audio"))
     is_marks = is_label_track(rows) and (not has_header or (is_text and _has_three_columns(rows)))
@@ -86,7 +86,7 @@ def _classify_rows(
             return LabelFile("marks", annotations=read_label_track(rows, name, finder, options.label_column))
     if is_text and not is_given and not has_header and not _names_audio([cells for _, cells in rows], finder):
         # Prose, unless it is a table about something else or lies beside a recording.
-        is_table = len(rows) > 1 and len({len(cells) for _, cells in rows}) == 1 and len(rows[0][1]) > 1
+        is_table = len(rows) > 2 and len({len(cells) for _, cells in rows}) == 1 and len(rows[0][1]) > 1
         if finder.is_named_like_a_recording(name):
             return LabelFile("unread")
         if not is_table:

@@ -4,19 +4,22 @@ import re
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
 import pandas as pd
 from datasets import Dataset
 
 from ...errors import SpectroError, did_you_mean, listing
 from ..options import DataOptions
-from ..origins.columns import source_columns
-from ..tables.columns import SPLIT_NAMES, fold_name, named, optional_columns, split_name
-from ..tables.label_columns import label_cells, label_columns
+from ..origins.columns import is_id_column, source_columns
+from ..tables.columns import SPLIT_NAMES, fold_name, named, optional_columns, plain_name, split_name
+from ..tables.label_columns import is_flag, label_cells, label_columns, read_flags
 from ..tables.text import cell_text
 from ..tables.times import HeaderOf, find_cuts
 from .usage import Usage
 
 GROUP_PREFIX, POSSIBLE_PREFIX = "group:", "possible source:"
+# Yes/no columns, with the splits that yes and no stand for.
+_SPLIT_FLAGS = {"istest": ("test", "train"), "test": ("test", "train"), "istrain": ("train", "test")}
 
 
 @dataclass
@@ -69,6 +72,8 @@ def read_columns(source: Listing, options: DataOptions, usage: Usage, *, with_la
         rows["fold"] = _read_folds(table[folds[0]].map(cell_text), origin)
     if splits:
         rows["split"] = _read_splits(table[splits[0]].map(cell_text), origin)
+    elif splits := [name for name in free if plain_name(name) in _SPLIT_FLAGS and is_flag(table[name])][:1]:
+        rows["split"] = np.where(read_flags(table[splits], origin)[:, 0], *_SPLIT_FLAGS[plain_name(splits[0])])
     for column in groups:
         rows[GROUP_PREFIX + column] = table[column].map(cell_text)
 
@@ -83,7 +88,11 @@ def read_columns(source: Listing, options: DataOptions, usage: Usage, *, with_la
     if with_labels:
         choose = partial(label_columns, table, options.label_column, origin=origin, multi_label=options.multi_label)
         # A column such as `artist` is the label if nothing else can be.
-        chosen = found if (found := choose(taken=[*taken, *possible])).names else choose(taken=taken)
+        chosen = (
+            found
+            if (found := choose(taken=[*taken, *possible])).names
+            else choose(taken=[*taken, *filter(is_id_column, possible)])
+        )
         entries.label_columns, entries.label_is_guess = chosen.names, chosen.is_guess
         if chosen.names:
             rows["label"] = label_cells(table, chosen, origin)

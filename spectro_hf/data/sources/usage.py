@@ -24,7 +24,10 @@ class Usage:
         _add(self.columns, role, names)
 
     def leave_out(self, reason: str, names: Iterable[str]) -> None:
-        _add(self.left_out, reason, names)
+        _add(self.left_out, reason, names := list(names))
+        for used in self.files.values():
+            for name in names:
+                used.pop(name, None)
 
     def see_columns(self, names: Iterable[str]) -> None:
         """Those that no role takes are reported as not used."""
@@ -68,4 +71,4 @@ def _add(groups: dict[str, dict[str, None]], key: str, names: Iterable[str]) -> 
 
 
 def _lists(groups: dict[str, dict[str, None]]) -> dict[str, list[str]]:
-    return {key: list(names) for key, names in groups.items()}
+    return {key: list(names) for key, names in groups.items() if names}

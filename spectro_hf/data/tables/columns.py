@@ -24,8 +24,8 @@ ROLE_NAMES = {
 KNOWN_NAMES = frozenset(" ".join(ROLE_NAMES.values()).split())
 SPLIT_NAMES = {
     "train": ("train", "training"),
-    "validation": ("validation", "valid", "val", "dev"),
-    "test": ("test", "testing", "eval", "evaluation"),
+    "validation": ("validation", "valid", "val", "dev", "devel", "development"),
+    "test": ("test", "testing", "eval", "evaluate", "evaluation", "holdout", "heldout"),
 }
 
 

@@ -17,7 +17,7 @@ from .columns import KNOWN_NAMES, named, plain_name, split_name
 from .text import SHEET_SUFFIXES, NumberedRows, read_text, shape_of
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".list", ".lab", *JSON_SUFFIXES, *SHEET_SUFFIXES)
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".list", ".lab", ".ann", *JSON_SUFFIXES, *SHEET_SUFFIXES)
 NamesFile = Callable[[str], bool]
 
 

@@ -42,23 +42,25 @@ def label_columns(
     """One column of labels, with any secondary ones; or yes/no columns that each stand for a class; or none."""
     if name is not None:
         chosen = optional_columns(list(table), "label", name, origin=origin)
-        return LabelColumns(chosen, are_flags=len(chosen) > 1 and any(_is_flag(table[column]) for column in chosen))
+        return LabelColumns(chosen, are_flags=len(chosen) > 1 and any(is_flag(table[column]) for column in chosen))
     free = [column for column in table if column not in taken]
-    secondary = [column for column in free if _SECONDARY.fullmatch(plain_name(column)) and not _is_flag(table[column])]
+    secondary = [column for column in free if _SECONDARY.fullmatch(plain_name(column)) and not is_flag(table[column])]
     free = [column for column in free if column not in secondary]
     first = [column for column in free if re.fullmatch(r"(labels?|species|class|tag)1", plain_name(column))]
     if candidates := named(free, "label") or (first if secondary else []):
-        return LabelColumns([_best_of(table[candidates], origin), *(secondary if multi_label is not False else [])])
+        best = _best_of(table[candidates], origin)
+        are_tags = plain_name(best) in ("tag", "tags")  # Often the uploader's own.
+        return LabelColumns([best, *(secondary if multi_label is not False else [])], is_guess=are_tags)
 
     free = [column for column in free if plain_name(column) not in KNOWN_NAMES | _NEVER_LABELS]
-    flags = [column for column in free if _is_flag(table[column])]
+    flags = [column for column in free if is_flag(table[column])]
     others = [column for column in free if column not in flags and _could_name_classes(table[column])]
     if len(flags) > 1 and not others:
         return LabelColumns(_class_flags(table[flags], origin, multi_label), are_flags=True, is_guess=True)
     flags = [column for column in flags if not _is_status(column) and table[column].map(cell_text).nunique() > 1]
     if len(others) + len(flags) > 1:
         raise undecided("label", [*others, *flags], list(table), origin)
-    chosen = others or flags or [column for column in free if len(free) == 1 and _is_flag(table[column])]
+    chosen = others or flags or [column for column in free if len(free) == 1 and is_flag(table[column])]
     return LabelColumns([*chosen, *(secondary if chosen and multi_label is not False else [])], is_guess=True)
 
 
@@ -66,7 +68,7 @@ def label_cells(table: pd.DataFrame, columns: LabelColumns, origin: str) -> pd.S
     """Each row's label as written, or a list of names where several columns hold them."""
     cells = table[columns.names]
     if columns.are_flags:
-        present = _read_flags(cells, origin)
+        present = read_flags(cells, origin)
         is_blank = (cells.map(cell_text) == "").all(axis=1)
         rows = ["" if blank else list(cells.columns[row]) for row, blank in zip(present, is_blank)]
         return pd.Series(rows, index=table.index, dtype=object)
@@ -88,10 +90,11 @@ def _best_of(candidates: pd.DataFrame, origin: str) -> str:
 
 
 def _flag_text(cell: object) -> str:
-    return cell_text(cell).lower().removesuffix(".0")
+    text = cell_text(cell).lower()
+    return text[0] if re.fullmatch(r"[01]([.,]0+)?(e[-+]?0+)?", text) else text
 
 
-def _is_flag(column: pd.Series) -> bool:
+def is_flag(column: pd.Series) -> bool:
     """A few other values are taken as typing errors, which reading then points out."""
     cells = column.map(_flag_text)
     others = cells[~cells.isin([*_YES, *_NO, "none", "nan"])]
@@ -116,7 +119,7 @@ def _could_name_classes(column: pd.Series) -> bool:
 
 def _class_flags(flags: pd.DataFrame, origin: str, multi_label: bool | None) -> list[str]:
     """All the columns, unless their names or values show that some are of another kind."""
-    present = _read_flags(flags, origin)
+    present = read_flags(flags, origin)
     likely = [name for name in flags if not _is_status(name)]
     if len(likely) == flags.shape[1] and not multi_label:
         likely = [flags.columns[at] for at in _one_hot_columns(present)] or likely
@@ -142,7 +145,7 @@ def _one_hot_columns(present: np.ndarray) -> list[int]:
     return []
 
 
-def _read_flags(flags: pd.DataFrame, origin: str) -> np.ndarray:
+def read_flags(flags: pd.DataFrame, origin: str) -> np.ndarray:
     cells = flags.map(_flag_text)
     present = cells.isin(_YES).to_numpy()
     if len(wrong := np.argwhere(~present & ~cells.isin(_NO).to_numpy())):

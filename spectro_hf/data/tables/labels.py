@@ -43,12 +43,17 @@ def read_labels(
     multi_label = several if multi_label is None else multi_label
     counts = Counter(name for names in cells for name in names)
     renamed = {name: name for name in declared} or _one_spelling(counts)
-    if label_map:
-        renamed = _apply_map(renamed, read_label_map(label_map))
+    mapping = read_label_map(label_map) if label_map else {}
+    if "" in mapping:  # For the rows with no label.
+        cells, renamed = cells.map(lambda names: names or [""]), {**renamed, "": mapping.pop("")}
+        if multi_label and not renamed[""]:
+            raise SpectroError("In multi-label data, a row with no label is a negative. Leave '=' out of --label_map.")
+    if mapping:
+        renamed = _apply_map(renamed, mapping)
     if not multi_label and len(wrong := cells.index[cells.map(len).ne(1)]):
         raise SpectroError(
-            f"{origin}, row {listing(wrong)}: expected one label. Fill in or remove those rows, "
-            "or pass --multi_label if a clip may have none or several."
+            f"{origin}, row {listing(wrong)}: expected one label. Fill those rows in, leave out empty ones with "
+            "--label_map '=', or pass --multi_label if a clip may have none or several."
         )
     as_written = list(cells)
     cells = cells.map(lambda names: list(dict.fromkeys(renamed[name] for name in names if renamed[name])))
@@ -79,7 +84,7 @@ def _unambiguous(pairs: list[tuple[str, str]]) -> dict[str, str]:
 
 def _read_map_text(source: str) -> Mapping[Any, Any]:
     if "=" in source and not source.lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".json", ".yaml", ".yml")):
-        return _unambiguous([(old.strip(), new) for old, new in re.findall(r"([^=]+)=([^,]*),?", source)])
+        return _unambiguous([(old.strip(), new) for old, new in re.findall(r"([^=]*)=([^,]*),?", source)])
     if source.startswith("{"):
         text = source
     elif not (path := Path(source)).is_file():
@@ -88,7 +93,7 @@ def _read_map_text(source: str) -> Mapping[Any, Any]:
         text = read_text(path)
     else:
         rows = [[*cells, ""] for _, cells in read_rows(path) if len(cells) > 1]
-        return _unambiguous([(cells[0], cells[1]) for cells in rows])
+        return _unambiguous([(cells[0], cells[1]) for cells in rows if cells[0]])
     try:
         # BaseLoader keeps every name as text: classes are called "no", "on" and "007".
         mapping = yaml.load(text.expandtabs(1), Loader=yaml.BaseLoader)
@@ -101,7 +106,7 @@ def _read_map_text(source: str) -> Mapping[Any, Any]:
 
 def _apply_map(renamed: dict[str, str], mapping: dict[str, str]) -> dict[str, str]:
     relaxed = {old.casefold(): new for old, new in mapping.items()}
-    classes = set(renamed.values())
+    classes = set(renamed.values()) - {""}
     unmapped = sorted(name for name in classes if name.casefold() not in relaxed)
     if len(unmapped) == len(classes):
         raise SpectroError(f"--label_map names none of the dataset's classes, which are {listing(unmapped)}.")

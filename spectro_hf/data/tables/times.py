@@ -35,7 +35,11 @@ _SOURCE_ID_COLUMNS = {"fsid", "ytid", "videoid", "youtubeid"}
 _TIME = re.compile(r"(\d+:){0,2}(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?\s*s?")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:([,.' \u00a0\u202f])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _PROBED_ROWS = 40
-_WAY_OUT = "Name them with --start_column and --end_column or --duration_column, or pass --start_column none."
+_WAY_OUT = (
+    "Name them with --start_column and --end_column (the same one for instants) or --duration_column, "
+    "or pass --start_column none."
+)
+POINT_SECONDS = 1.0  # A point label marks an instant; this much around it is taken.
 
 
 class Header(NamedTuple):
@@ -114,11 +118,16 @@ def find_cuts(
             raise SpectroError(f"{origin} has '{lone}' but no {lacking}. {_WAY_OUT}")
         return _cuts_by_values(table[free], files, header_of, origin)
 
+    if start == end:  # Instants.
+        times = np.array([read_seconds(cell_text(cell), f"{origin}, row {row}") for row, cell in table[start].items()])
+        times *= _UNITS[_unit(_words(start))] or _sample_seconds(header_of, len(table))
+        return Cuts([start], np.stack([np.maximum(times - POINT_SECONDS / 2, 0), times + POINT_SECONDS / 2], axis=1))
     is_plain = bool(given) or not (names[start].rest or names[stop].rest or _has_source_ids(free))
     times = _read_times(table[[start, stop]], header_of, origin, is_duration=not end)
     if not is_plain and not is_repeated and not _fit_in_files(times, header_of, share=0.5):
         return Cuts([start, stop], None)
-    if len(wrong := table.index[~np.isnan(times).all(axis=1) & ~(times[:, 0] < times[:, 1])]):
+    is_given = (table[[start, stop]].map(cell_text) != "").any(axis=1).to_numpy()
+    if len(wrong := table.index[is_given & ~(times[:, 0] < times[:, 1])]):
         raise SpectroError(f"{origin}, row {listing(wrong)}: the end must follow a start, or both be empty.")
     return Cuts([start, stop], times)
 
@@ -157,7 +166,9 @@ def _unit(words: list[str]) -> str:
 def _holds_times(column: pd.Series, name: str) -> bool:
     """The usual names count whatever they hold, so that a typing error in them is pointed out."""
     cells = [text for text in column.head(200).map(cell_text) if text]
-    is_usual = bool(named([name], "start") or named([name], "end"))
+    meaning = _time_name(name)
+    is_bare = meaning and meaning.role != "duration" and not meaning.rest and any(cell[0].isdigit() for cell in cells)
+    is_usual = bool(is_bare or named([name], "start") or named([name], "end"))
     return is_usual or 2 * sum(map(is_time, cells)) > len(cells)
 
 
