@@ -74,6 +74,12 @@ def test_the_app_scores_an_upload(trained, tones, page, tmp_path):
             server.terminate()
 
 
+def test_the_report_draws_curves_and_shows_unknown_sources(trained, page):
+    page.goto((trained("multi-label") / "report.html").as_uri())
+    assert page.locator("img.roc").evaluate("image => image.naturalWidth") > 500
+    assert "share a source with training: unknown" in page.locator("body").inner_text()
+
+
 def test_a_space_runs_from_its_own_files(trained, tones, cli, tmp_path):
     cli("app", trained("resnet"), "--space", tmp_path)
     code = """
