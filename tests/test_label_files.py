@@ -106,10 +106,10 @@ def test_class_folders_are_neither_replaced_nor_taken_in_doubt(tmp_path, files, 
 
 
 def test_tables_that_disagree_are_named(tmp_path):
-    put(tmp_path, {"a.wav": 1, "b.wav": 1, "old.csv": "file,label\na.wav,x\nb.wav,y", "new.csv": "file,kind\na.wav,y"})
+    put(tmp_path, {"a.wav": 1, "b.wav": 1, "old.csv": "file,label\na.wav,x\nb.wav,y", "new.csv": "file,class\na.wav,y"})
     with pytest.raises(SpectroError, match="old.csv and .*new.csv give a.wav different labels"):
         load_audio_dataset(tmp_path)
-    assert labels_of(tmp_path, label_column="kind") == {"a.wav": "y"}
+    assert labels_of(tmp_path, label_column="class") == {"a.wav": "y"}
     for options, message in [
         ({"ignore_files": ["new.csv", "gone"]}, "'gone' matches nothing"),
         ({"dataset_config": "x"}, "for a Hub"),
@@ -163,6 +163,19 @@ def test_other_ways_to_say_the_split(tmp_path):
     }
     put(tmp_path / "tut", {"1.wav": 1, "2.wav": 1, "meta.txt": "1.wav\tx\n2.wav\ty", **lists})
     assert load_audio_dataset(tmp_path / "tut")["fold"] == ["1", "2"]
+
+
+def test_notes_and_models_beside_a_complete_table(released, tmp_path):
+    others = {"meta/human.xlsx": "?", "meta/raters.csv": "file,heard\na.wav,y", "classes.json": '["x", "y"]'}
+    root = put(tmp_path / "set", {"a.wav": 1, "meta/all.csv": "file,label\na.wav,x", **others})
+    assert labels_of(root) == {"a.wav": "x"}
+    assert {name for names in inspect_dataset(root)["unused"]["files"].values() for name in names} == set(others)
+    with pytest.raises(SpectroError, match="human.xlsx is not an Excel"):
+        load_audio_dataset(put(root, {"b.wav": 1}))
+    release = released("0.1.0")[0]
+    for name in ("unfinished", "cv", "resnet", "soundscape"):
+        shutil.move(release / name, release / "clips" / name)
+    assert Counter(labels_of(release / "clips").values()) == {"high": 8, "low": 8, "middle": 8}
 
 
 def test_tables_of_absent_audio_and_of_wrong_labels(tmp_path):

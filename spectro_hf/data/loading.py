@@ -17,9 +17,10 @@ from .sources.archives import ARCHIVE, unpacked, with_archives_unpacked
 from .sources.arrow import read_datasets
 from .sources.assembling import IGNORED, to_dataset
 from .sources.file_tree import FileTree, matches
-from .sources.folder import read_folder, read_label_file_alone
+from .sources.folder import read_folder
 from .sources.hub import declares_configurations, hub_builder, repo_tree
 from .sources.label_files import LABEL_FILE_SUFFIXES
+from .sources.label_reader import read_label_file_alone
 from .sources.listing import Entries
 from .sources.shards import SHARD_SUFFIXES, Shard, is_shard, read_shards, shards_in
 from .sources.usage import Usage, unused_lines
@@ -162,6 +163,12 @@ def _without_ignored(tree: FileTree, options: DataOptions, usage: Usage) -> File
     for path, command in writers_of(could_be_ours).items():
         usage.leave_out(f"written by `{command}` and not edited", [could_be_ours[path]])
         gone.append(could_be_ours[path])
+    # A model or checkpoint below the dataset has tables of its own, which are about other runs.
+    models = {name.rpartition("/")[0] for name in tree.files if name.endswith(("/trainer_state.json", ".safetensors"))}
+    models -= {"", *(name.rpartition("/")[0] for name in tree.audio)}
+    of_models = [name for name in tree.files if name.rpartition("/")[0] in models and name not in gone]
+    usage.leave_out("part of a model", of_models)
+    gone += of_models
     return tree.without(gone) if gone else tree
 
 

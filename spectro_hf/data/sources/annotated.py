@@ -8,16 +8,12 @@ import pandas as pd
 from ...console import say
 from ...errors import SpectroError, listing
 from ..annotations.marks import BACKGROUND, Annotations, Mark, background_marks
-from ..options import DataOptions
 from .file_tree import AudioFile
 from .listing import Entries
 from .usage import Usage
 
 
-def entries_of_marks(by_file: Mapping[str, Annotations], options: DataOptions, usage: Usage, *, origin: str) -> Entries:
-    for flag in ("start_column", "end_column", "duration_column"):
-        if getattr(options, flag) is not None and len(by_file) == 1 and origin.endswith(next(iter(by_file))):
-            raise SpectroError(f"{origin} is an annotation file, whose format fixes its times. Leave out --{flag}.")
+def entries_of_marks(by_file: Mapping[str, Annotations], usage: Usage, *, origin: str) -> Entries:
     marks = [
         mark._replace(row=f"{mark.row} of {name}")
         for name, annotations in by_file.items()

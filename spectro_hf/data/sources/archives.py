@@ -32,7 +32,8 @@ _MEMBERS_COMPARED = 50
 def unpacked(archive: Path, cache: Path) -> Path:
     """The folder that holds the archive's files. Links and paths that lead out of it are refused."""
     status = archive.stat()
-    folder = cache / "archives" / stable_hash(str(archive.resolve()), status.st_size, status.st_mtime_ns)
+    # Hidden, in case the cache lies in a dataset's folder.
+    folder = cache / ".archives" / stable_hash(str(archive.resolve()), status.st_size, status.st_mtime_ns)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")), _naming_errors(archive):
         if not folder.is_dir():

@@ -7,15 +7,21 @@ from collections.abc import Mapping
 import pandas as pd
 
 from ...errors import SpectroError, listing
-from ..tables.columns import named, plain_name
+from ..tables.columns import named, plain_name, split_name, words_of
 from ..tables.text import cell_text
 from .class_folders import NOISE_FOLDER, describe_folders, is_series, possible_class_levels
 from .file_tree import FileTree
-from .label_files import LabelFile
+from .label_files import LABEL_WORDS, LabelFile
 from .listing import Entries
 
 _UNLABELLED_FOLDER = re.compile(r"(^|/)[^/]*(unlabell?ed|(?<![a-z])test(ing)?(?![a-z]))[^/]*/", re.IGNORECASE)
 _USUAL_TABLE = re.compile(r"(^|/)(meta|metadata|labels|annotations)(\.\w+$|/)", re.IGNORECASE)
+
+
+def is_named_as_labels(name: str) -> bool:
+    """Whether a file's name says that it holds labels, marks or a split."""
+    base = posixpath.basename(name)
+    return bool(split_name(base) or LABEL_WORDS.intersection(words_of(base)))
 
 
 def check_against_class_folders(labelled: list[Entries], tree: FileTree) -> None:
@@ -48,7 +54,7 @@ def check_against_class_folders(labelled: list[Entries], tree: FileTree) -> None
             f"{tree.origin}: {sources} labels only {len(covered)} of its {len(expected)} audio files. {choice}"
         )
     for part in labelled:
-        if are_words and part.label_is_guess and not _USUAL_TABLE.search(part.origin.removeprefix(tree.origin)):
+        if are_words and part.label_is_guess and not _USUAL_TABLE.search(part.name):
             pairs = pd.DataFrame({"folder": part.rows["file"].map(classes), "label": part.rows["label"].map(str)})
             if pairs["folder"].nunique() > 1 and len(pairs.drop_duplicates()) > pairs.nunique().min():
                 raise SpectroError(

@@ -70,7 +70,7 @@ def repo_tree(name: str, builder: datasets.DatasetBuilder | None) -> FileTree:
 
 def _declared_splits(name: str, builder: datasets.DatasetBuilder | None, local: FileTree | None) -> dict[str, str]:
     """The split of each file that the card gives the configuration; nothing if `datasets` only guessed."""
-    if builder is None or not _has_declared_files(builder):
+    if builder is None or not (local or _card_declares_configurations(name)):
         return {}
     prefix = re.escape(local.root.resolve().as_posix()) if local else rf"hf://datasets/{re.escape(name)}@[^/]+"
     files = builder.config.data_files or {}
@@ -81,10 +81,9 @@ def _declared_splits(name: str, builder: datasets.DatasetBuilder | None, local: 
     }
 
 
-def _has_declared_files(builder: datasets.DatasetBuilder) -> bool:
-    return (
-        len(builder.builder_configs) > 1 or builder.config.name != "default" or len(builder.config.data_files or ()) > 1
-    )
+def _card_declares_configurations(name: str) -> bool:
+    card_folder = snapshot_download(name, repo_type="dataset", allow_patterns="README.md")
+    return declares_configurations(Path(card_folder))
 
 
 def _escaped(path: str) -> str:

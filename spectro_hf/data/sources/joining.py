@@ -9,7 +9,6 @@ from ...errors import SpectroError
 from ..options import COLUMN_FLAGS, DataOptions
 from ..tables.columns import has_columns
 from .listing import GROUP_PREFIX, POSSIBLE_PREFIX, Entries
-from .usage import Usage
 
 
 def column_flags_for(options: DataOptions, columns: list[str], *, strict: bool) -> DataOptions:
@@ -19,7 +18,7 @@ def column_flags_for(options: DataOptions, columns: list[str], *, strict: bool) 
     return options if strict else replace(options, **absent)
 
 
-def join_label_files(parts: list[Entries], usage: Usage, *, origin: str) -> Entries:
+def join_label_files(parts: list[Entries], *, origin: str) -> Entries:
     """Files with labels add their clips, and all add what they know of a clip's split, fold and group."""
     labelled = sorted((part for part in parts if "label" in part.rows), key=lambda part: -len(part.rows))
     if len(parts) == 1:
@@ -35,7 +34,7 @@ def join_label_files(parts: list[Entries], usage: Usage, *, origin: str) -> Entr
                 repeated.add(audio)
             elif owner is not part and not all({"start", "split"} <= set(one.rows) for one in (owner, part)):
                 raise _disagreement(owner, part, audio, "labels")
-        kept[id(part)] = _with_origin(part, origin)[~part.rows["audio"].isin(repeated)]
+        kept[id(part)] = _with_origin(part)[~part.rows["audio"].isin(repeated)]
     rows = pd.concat([kept[id(part)] for part in parts if id(part) in kept], ignore_index=True)
 
     for column in dict.fromkeys(name for part in parts for name in part.rows):
@@ -54,9 +53,8 @@ def join_label_files(parts: list[Entries], usage: Usage, *, origin: str) -> Entr
     return Entries(origin, rows)
 
 
-def _with_origin(part: Entries, origin: str) -> pd.DataFrame:
-    name = part.origin.removeprefix(origin).lstrip("/")
-    return part.rows.assign(row=[f"{row} of {name}" for row in part.rows["row"]]) if name else part.rows
+def _with_origin(part: Entries) -> pd.DataFrame:
+    return part.rows.assign(row=[f"{row} of {part.name}" for row in part.rows["row"]]) if part.name else part.rows
 
 
 def _labels_by_file(part: Entries) -> dict[str, set[tuple]]:

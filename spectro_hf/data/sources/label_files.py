@@ -29,7 +29,18 @@ _UNREAD_SUFFIXES = (
     *(".phn", ".wrd", ".pkl", ".pickle", ".h5", ".hdf5", ".sqlite", ".feather", ".rds", ".rdata", ".gz"),
     *(".7z", ".rar"),
 )
-_LABEL_WORDS = {"label", "labels", "annotation", "annotations", "metadata", "targets", "truth", "split", "splits"}
+LABEL_WORDS = {
+    "label",
+    "labels",
+    "annotation",
+    "annotations",
+    "metadata",
+    "targets",
+    "truth",
+    "selections",
+    "split",
+    "splits",
+}
 _NEVER_DATA_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf", ".html", ".md", ".py", ".ipynb", ".sh", ".r", ".m")
 _PROSE = re.compile(
     r"readme|licen[cs]e|copying|credits|citation|changelog|attribution|submission|(md5|sha\d*|check)sum"
@@ -54,7 +65,7 @@ def read_label_file(name: str, finder: FileFinder, options: DataOptions, *, is_g
     if base.endswith(".textgrid"):
         return LabelFile("marks", annotations=read_textgrid(path, name, finder, options.label_column))
     if not base.endswith((*TABLE_SUFFIXES, ".parquet")):
-        is_named_so = bool(_LABEL_WORDS.intersection(words_of(base))) and not base.endswith(_NEVER_DATA_SUFFIXES)
+        is_named_so = bool(LABEL_WORDS.intersection(words_of(base))) and not base.endswith(_NEVER_DATA_SUFFIXES)
         return LabelFile("unread" if is_named_so or base.endswith(_UNREAD_SUFFIXES) else "none")
     if base.endswith(".parquet"):
         return _classify(read_parquet_table(path), name, finder, options, is_given=is_given)

@@ -50,6 +50,7 @@ class Entries:
     class_names: list[str] = field(default_factory=list)  # Those that a ClassLabel column declares.
     label_columns: list[str] = field(default_factory=list)
     label_is_guess: bool = False
+    name: str = ""  # Of the label file, within its folder, if it is one of several.
     was_read_before: bool = False  # A result of `load_audio_dataset`, whose sources are settled.
 
 

@@ -24,10 +24,11 @@ class Usage:
         _add(self.columns, role, names)
 
     def leave_out(self, reason: str, names: Iterable[str]) -> None:
-        _add(self.left_out, reason, names := list(names))
-        for used in self.files.values():
-            for name in names:
-                used.pop(name, None)
+        _add(self.left_out, reason, names)
+
+    def drop_columns(self, role: str, names: Iterable[str]) -> None:
+        for name in names:
+            self.columns.get(role, {}).pop(name, None)
 
     def see_columns(self, names: Iterable[str]) -> None:
         """Those that no role takes are reported as not used."""
@@ -35,9 +36,11 @@ class Usage:
 
     def as_dict(self) -> dict[str, Any]:
         used = {name for names in self.columns.values() for name in names}
+        unused = {name for names in self.left_out.values() for name in names}
+        files = {role: {name: None for name in names if name not in unused} for role, names in self.files.items()}
         return {
             "sources": self.sources,
-            "used": {"files": _lists(self.files), "columns": _lists(self.columns)},
+            "used": {"files": _lists(files), "columns": _lists(self.columns)},
             "unused": {"files": _lists(self.left_out), "columns": [n for n in self.other_columns if n not in used]},
         }
 

@@ -12,9 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...audio.formats import is_audio_name
-from ...errors import SpectroError
 from .columns import KNOWN_NAMES, named, plain_name, split_name
-from .text import SHEET_SUFFIXES, NumberedRows, read_text, shape_of
+from .text import SHEET_SUFFIXES, NumberedRows, TableError, read_text, shape_of
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".list", ".lab", ".ann", *JSON_SUFFIXES, *SHEET_SUFFIXES)
@@ -27,13 +26,13 @@ def table_of(rows: NumberedRows, origin: str, names_file: NamesFile = is_audio_n
     width = len(header) or max(Counter(len(cells) for _, cells in body), key=lambda size: _fit(body, size), default=0)
     for number, cells in body:
         if any(cells[width:]):
-            raise SpectroError(
+            raise TableError(
                 f"{origin}, row {number}: {len(cells)} cells where {width} are expected. "
                 "Put quotes around text that holds the separator."
             )
     names = [name or f"column_{place + 1}" for place, name in enumerate(header or [""] * width)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise SpectroError(f"{origin} has two columns named '{repeated[0]}'. Rename one.")
+        raise TableError(f"{origin} has two columns named '{repeated[0]}'. Rename one.")
     # Tables pasted together repeat their header.
     records = {number: (cells + [""] * width)[:width] for number, cells in body if cells != header}
     table = pd.DataFrame(list(records.values()), index=list(records), columns=names, dtype=object)
@@ -45,7 +44,7 @@ def read_parquet_table(path: Path) -> pd.DataFrame:
     try:
         content = pq.read_table(path)
     except pa.ArrowException as error:
-        raise SpectroError(f"{path} is not readable as Parquet ({error}). Replace or remove it.") from error
+        raise TableError(f"{path} is not readable as Parquet ({error}). Replace or remove it.") from error
     return pd.DataFrame(content.to_pydict(), index=range(1, len(content) + 1), dtype=object)
 
 
@@ -56,16 +55,18 @@ def read_json_table(path: Path, names_file: NamesFile = is_audio_name) -> pd.Dat
         records = dict(enumerate(_records_in(json.loads(text), names_file), start=1))
     except json.JSONDecodeError as whole:
         if text.lstrip().startswith("[") or text.lstrip().partition("\n")[0].strip() == "{":
-            raise SpectroError(f"{path}, row {whole.lineno}: not JSON ({whole.msg}).") from whole
+            raise TableError(f"{path}, row {whole.lineno}: not JSON ({whole.msg}).") from whole
         records = {}
         for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1):
             try:
                 if line.strip():
                     records[number] = json.loads(line)
             except json.JSONDecodeError as error:
-                raise SpectroError(f"{path}, row {number}: not JSON ({error.msg}).") from error
+                raise TableError(f"{path}, row {number}: not JSON ({error.msg}).") from error
+    if not any(isinstance(record, dict) for record in records.values()):  # Such as a list of classes.
+        return pd.DataFrame()
     if not all(isinstance(record, dict) for record in records.values()):
-        raise SpectroError(f'{path} should hold an object a clip, such as {{"file": "a.wav", "label": "dog"}}.')
+        raise TableError(f'{path} should hold an object a clip, such as {{"file": "a.wav", "label": "dog"}}.')
     return pd.DataFrame(list(records.values()), index=list(records), dtype=object)
 
 

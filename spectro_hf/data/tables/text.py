@@ -20,12 +20,16 @@ SHEET_SUFFIXES = (".xlsx", ".xlsm")
 NumberedRows = list[tuple[int, list[str]]]
 
 
+class TableError(SpectroError):
+    """A file that cannot be read as a table at all."""
+
+
 def read_text(path: Path) -> str:
     readings = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
     # Windows-1252 takes any bytes, and on a short text can outscore valid UTF-8.
     text = next((one for one in readings if one.encoding == "utf_8" and "\0" not in str(one)), readings.best())
     if text is None:
-        raise SpectroError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+        raise TableError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(text).lstrip("\ufeff")
 
 
@@ -115,12 +119,12 @@ def _sheet_rows(path: Path) -> NumberedRows:
     try:
         sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl")
     except (BadZipFile, KeyError, ValueError) as error:
-        raise SpectroError(f"{path} is not an Excel workbook. Save it again as .xlsx or CSV.") from error
+        raise TableError(f"{path} is not an Excel workbook. Save it again as .xlsx or CSV.") from error
     filled = {
         name: [(at + 1, cells) for at, row in enumerate(sheet.to_numpy()) if any(cells := [*map(cell_text, row)])]
         for name, sheet in sheets.items()
     }
     with_files = [name for name, rows in filled.items() if _plausibility(rows)[0]]
     if len(with_files) > 1:
-        raise SpectroError(f"{path} lists audio on several sheets ({', '.join(with_files)}). Put it on one.")
+        raise TableError(f"{path} lists audio on several sheets ({', '.join(with_files)}). Put it on one.")
     return max(filled.values(), key=_plausibility)
