@@ -73,10 +73,13 @@ def test_windows_cover_every_frame(lengths, width):
         assert seen == set(range(max(length, width)))
 
 
-def test_padding_leaves_no_trace():
-    images = [small()(np.pad(NOISE[:800], zeros))["pixel_values"] for zeros in ((500, 500), (4000, 9000))]
+def test_settings_saved_without_loop_trim_and_loop():
+    old = small(trim_silence=True).to_dict()
+    del old["loop"]
+    extractor = SpectrogramFeatureExtractor.from_dict(old)
+    images = [extractor(np.pad(NOISE[:800], zeros))["pixel_values"] for zeros in ((500, 500), (4000, 9000))]
     assert torch.equal(*images)
-    looped = small()(NOISE[:800])["pixel_values"][0, 0]
+    looped = extractor(NOISE[:800])["pixel_values"][0, 0]
     assert torch.equal(looped[:, :11], looped[:, 11:22])
 
 

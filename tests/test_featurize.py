@@ -20,8 +20,8 @@ def extractor(**settings):
 @pytest.fixture
 def computed(monkeypatch):
     """The clips that were really transformed, in shards small enough to tell apart."""
-    calls, original = [], SpectrogramFeatureExtractor.transform
-    monkeypatch.setattr(SpectrogramFeatureExtractor, "transform", lambda *given: calls.append(1) or original(*given))
+    calls, original = [], SpectrogramFeatureExtractor.prepare
+    monkeypatch.setattr(SpectrogramFeatureExtractor, "prepare", lambda *given: calls.append(1) or original(*given))
     monkeypatch.setattr(cache, "USUAL_SHARD_CLIPS", 4)
     monkeypatch.setattr(cache, "MOST_SHARD_CLIPS", 8)
 

@@ -194,8 +194,8 @@ def test_mixup_adds_the_power_of_the_clip_whose_label_it_adds(backbones, tones, 
     trainer = SpectroTrainer(backbones["resnet"], arguments(tmp_path, mixup_share=0.5, **off), dataset=tones)
     extractor, trainer.augmenter.multi_label = trainer.processing_class, multi_label
     extractor.mean, extractor.std, extractor.floor_db = [[0.0]], [[1.0]], -140.0
-    frames = torch.eye(32)[:, None] * 120 - 140  # Clip i is one frame, with -20 dB in band i.
-    image, targets = trainer.augmenter(frames, torch.ones(32, dtype=int), torch.eye(32))
+    frames = (torch.eye(32)[:, None] * 120 - 140).repeat_interleave(64, 0)  # Clip i has -20 dB in band i.
+    image, targets = trainer.augmenter(frames, torch.full((32,), 64), torch.eye(32))
     amplitudes = 10 ** ((image[:, 0, :, 0] + 20) / 20)
     shares = amplitudes / amplitudes.sum(1, keepdim=True)
     assert (targets > 0).sum(1).tolist() == [1] * 16 + [2] * 16
@@ -211,12 +211,12 @@ def test_a_share_of_less_than_one_clip_a_batch_still_mixes(backbones, tones, tmp
 
 def test_a_crop_that_missed_the_sound_is_drawn_again(backbones, tones, tmp_path):
     trainer = SpectroTrainer(backbones["resnet"], arguments(tmp_path, noise_share=0, use_cpu=True), dataset=tones)
-    frames = torch.full((1000, 1, 32), -100.0).index_fill(0, torch.arange(470), -20.0)
+    frames = torch.full((1000, 1, 32), -70.0).index_fill(0, torch.arange(470), -20.0)
 
     def share_missed(prefer_loud):
         trainer.augmenter.options = trainer.args.changed(prefer_loud=prefer_loud)
         images, _ = trainer.augmenter(frames, torch.tensor([1000]), torch.ones(1000, 1), torch.zeros(1000, dtype=int))
-        return float((images.flatten(1).amax(1) < images.max() / 4).float().mean())
+        return float((images.flatten(1).amax(1) < (images.max() + images.min()) / 2).float().mean())
 
     assert (share_missed(False), share_missed(True)) == pytest.approx((0.5, 0.25), abs=0.05)
 

@@ -3,16 +3,16 @@
 import math
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
 
 from .containers import Part
-from .streams import AudioError, AudioStream, finite_mono
+from .streams import AudioError, AudioStream, Block, live_channels, mono_blocks
 
 # A decoder needs the frames before a cut to get its first samples right.
 LEAD_IN_SECONDS = 0.5
@@ -50,7 +50,8 @@ def open_with_ffmpeg(part: Part, start: float, end: float | None) -> Iterator[Au
             if lead_in > LEAD_IN_SECONDS:
                 found = _find_by_index(part, index, lead_in, stack) if index else _seek(container, head, lead_in)
                 time, frames = found or (0.0, _frames(stack.enter_context(_container(part))))
-            blocks = _blocks(frames, rate, round(time * rate), start, end)
+            live = partial(_cached_live if isinstance(part.bytes.source, str) else _read_live, part, rate)
+            blocks = mono_blocks(_blocks(frames, rate, round(time * rate), start, end), live)
             yield AudioStream(
                 rate,
                 head.layout.nb_channels,
@@ -151,16 +152,26 @@ def _read_index(part: Part) -> _FrameIndex:
     return _FrameIndex(end, np.array(times), np.array(offsets))
 
 
-_cached_index = lru_cache(maxsize=1024)(_read_index)
+def _read_live(part: Part, rate: int) -> np.ndarray:
+    import av
+
+    def whole() -> Iterator[Block]:
+        with suppress(av.FFmpegError), _container(part) as container:  # The read that meets damage reports it.
+            yield from _blocks(_frames(container), rate, 0, 0.0, None)
+
+    return live_channels(whole())
 
 
-def _blocks(frames: Iterator[Any], rate: int, position: int, start: float, end: float | None) -> Iterator[np.ndarray]:
+_cached_index, _cached_live = lru_cache(maxsize=1024)(_read_index), lru_cache(maxsize=1024)(_read_live)
+
+
+def _blocks(frames: Iterator[Any], rate: int, position: int, start: float, end: float | None) -> Iterator[Block]:
     """The samples from `start` to `end` seconds, of frames that begin at the sample `position`."""
     first, last = round(start * rate), math.inf if end is None else round(end * rate)
     for frame in _as_float(frames, rate):
         if position + frame.samples > first:
             wanted = slice(max(first - position, 0), int(min(last - position, frame.samples)))
-            yield finite_mono(frame.to_ndarray().T[wanted])
+            yield frame.to_ndarray().T[wanted], 1.0
         position += frame.samples
         if position >= last:
             return

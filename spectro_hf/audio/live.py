@@ -7,7 +7,7 @@ from io import BufferedReader
 import numpy as np
 
 from ..errors import SpectroError, require
-from .samples import mix_down, to_mono
+from .samples import ChannelRanges, mix_down, to_mono
 
 PATIENCE_SECONDS = 5
 PCM_FORMATS = {"s16le": "<i2", "s32le": "<i4", "f32le": "<f4", "u8": "u1"}
@@ -15,7 +15,7 @@ PCM_FORMATS = {"s16le": "<i2", "s32le": "<i4", "f32le": "<f4", "u8": "u1"}
 
 def pcm_chunks(source: BufferedReader, pcm_format: str, channels: int) -> Iterator[np.ndarray]:
     """Raw interleaved PCM as mono chunks, each as soon as it arrives."""
-    kind, rest = np.dtype(PCM_FORMATS[pcm_format]), b""
+    kind, rest, ranges = np.dtype(PCM_FORMATS[pcm_format]), b"", ChannelRanges()
     full_scale = 2.0**31 if pcm_format == "s32le" else None
     if not (head := source.peek(4)[:4]):
         raise SpectroError("Standard input is empty. Check the program that should be sending PCM.")
@@ -27,7 +27,8 @@ def pcm_chunks(source: BufferedReader, pcm_format: str, channels: int) -> Iterat
         rest = data[whole:]
         if whole:
             try:
-                yield mix_down(to_mono(np.frombuffer(data[:whole], kind), full_scale).reshape(-1, channels))
+                block = to_mono(np.frombuffer(data[:whole], kind), full_scale).reshape(-1, channels)
+                yield mix_down(block, ranges.add(block).live)
             except ValueError as error:
                 raise SpectroError(f"Standard input is not {pcm_format} audio. Check --pcm_format. {error}") from error
 

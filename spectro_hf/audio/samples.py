@@ -13,16 +13,55 @@ import soxr
 
 MAX_ARRAY_CHANNELS = 8
 LOUDEST_FLOAT = 64  # +36 dBFS. 32-bit float recorders pass 1, but not this.
+# A channel is dead if it never reaches -40 dBFS, and peaks 30 dB below another.
+DEAD_PEAK, DEAD_RATIO = 0.01, 30
+FEWEST_SAMPLES_TO_JUDGE = 64
 
 
-def to_mono(audio: Any, full_scale: float | None = None) -> np.ndarray:
-    """An array or tensor, (samples,) or with channels on its shorter axis, as float32 (samples,) in [-1, 1]."""
+class ChannelRanges:
+    """Each channel's lowest and highest sample so far, which do not depend on how a recording is cut into blocks."""
+
+    def __init__(self) -> None:
+        self.low = self.high = np.zeros(0)
+        self.samples = 0
+
+    def add(self, block: np.ndarray, full_scale: float = 1) -> "ChannelRanges":
+        """Take in (samples, channels)."""
+        if len(self.low) != block.shape[1]:
+            self.low = self.high = block[0].astype(float) / full_scale
+        self.samples += len(block)
+        for part in (block[::61], block):  # A few samples settle ordinary stereo.
+            if not self.is_settled:
+                self.low = np.minimum(self.low, [channel.min() / full_scale for channel in part.T])
+                self.high = np.maximum(self.high, [channel.max() / full_scale for channel in part.T])
+        return self
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether every channel is live, whatever follows."""
+        return len(self.low) == 1 or bool(len(self.low) and (self.high - self.low).min() / 2 >= DEAD_PEAK)
+
+    @property
+    def live(self) -> np.ndarray:
+        """A flag for each channel. An offset is no sound."""
+        peaks = (self.high - self.low) / 2
+        if self.samples < FEWEST_SAMPLES_TO_JUDGE or not np.isfinite(peaks).all():
+            return np.ones(len(self.low), bool)
+        return peaks >= min(DEAD_PEAK, peaks.max() / DEAD_RATIO)
+
+
+def to_mono(audio: Any, full_scale: float | None = None, ranges: ChannelRanges | None = None) -> np.ndarray:
+    """An array or tensor, (samples,) or with channels on its shorter axis, as float32 (samples,) in [-1, 1].
+
+    In a stream, pass the same `ranges` with each piece, so that a channel that has been live stays so.
+    """
     samples = as_array(audio)
     full_scale = full_scale or full_scale_of(samples)
     if full_scale != 1:
         samples = samples / full_scale - (samples.dtype.kind == "u")
     if samples.ndim == 2:
-        samples = mix_down(samples if np.argmin(samples.shape) else samples.T)
+        block = samples if np.argmin(samples.shape) else samples.T
+        samples = mix_down(block, (ranges or ChannelRanges()).add(block).live)
     return np.ascontiguousarray(samples, dtype=np.float32)
 
 
@@ -72,8 +111,11 @@ def _low_bytes_are_empty(samples: np.ndarray) -> bool:
     return samples.itemsize == 4 and bool(samples.any()) and not (samples & 0xFF).any()
 
 
-def mix_down(block: np.ndarray, full_scale: float = 1) -> np.ndarray:
-    """(samples, channels) as their float32 mean. Adding columns is several times faster than `mean(axis=1)`."""
+def mix_down(block: np.ndarray, live: np.ndarray, full_scale: float = 1) -> np.ndarray:
+    """(samples, channels) as the float32 mean of the `live` ones."""
+    if len(live) == block.shape[1] and not live.all():  # Joined files may change their channels on the way.
+        block = block[:, live]
+    # Adding columns is several times faster than `mean(axis=1)`.
     mono = block[:, 0].astype(np.float32)
     if block.shape[1] == 2 and _is_inverted(block):
         mono -= block[:, 1]

@@ -2,15 +2,17 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from .samples import mix_down
+from .samples import ChannelRanges, mix_down
 
 EncodedAudio = str | os.PathLike | bytes
+Block = tuple[np.ndarray, float]  # (samples, channels), and the value that stands for 1.0.
 
 
 class AudioError(ValueError):
@@ -84,9 +86,29 @@ class _RangeReader(io.RawIOBase):
         super().close()
 
 
-def finite_mono(block: np.ndarray, full_scale: float = 1) -> np.ndarray:
-    """(samples, channels) as mono, refusing what is not a number."""
-    mono = mix_down(block, full_scale)
-    if not np.isfinite(mono).all():
-        raise AudioError("holds NaN or infinite samples")
-    return mono
+def mono_blocks(blocks: Iterable[Block], live_in_recording: Callable[[], np.ndarray]) -> Iterator[np.ndarray]:
+    """The mean of the live channels, refusing what is not a number.
+
+    Unless the first block shows that all are live, the whole recording decides, so that every cut is mixed alike.
+    """
+    live = None
+    for block, full_scale in blocks:
+        if not len(block):
+            continue
+        if live is None:
+            ranges = ChannelRanges().add(block, full_scale)
+            live = ranges.live if ranges.is_settled else live_in_recording()
+        mono = mix_down(block, live, full_scale)
+        if not np.isfinite(mono).all():
+            raise AudioError("holds NaN or infinite samples")
+        yield mono
+
+
+def live_channels(blocks: Iterable[Block]) -> np.ndarray:
+    """A flag for each channel of a recording, which is read no further than it takes to know."""
+    ranges = ChannelRanges()
+    with suppress(AudioError):  # Damage is reported by the read that meets it, and spoils no earlier cut.
+        for block, full_scale in blocks:
+            if len(ranges.low) not in (0, block.shape[1]) or ranges.add(block, full_scale).is_settled:
+                break
+    return ranges.live

@@ -29,7 +29,7 @@ USUAL_SHARD_CLIPS, MOST_SHARD_CLIPS = 200, 600
 # Applied to each batch after the cache.
 _LATER_SETTINGS = {
     *("mean", "std", "floor_db", "keeps_statistics", "num_frames", "num_channels", "n_mfcc", "channels"),
-    *("representation", "resize"),
+    *("representation", "resize", "band_floors_db", "skip_silent_ends", "level_db"),
 }
 
 

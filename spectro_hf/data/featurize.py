@@ -77,9 +77,10 @@ class ToPixelValues:
         extractor = self.extractor
         clips = [as_frames(np.asarray(values, np.float16), extractor) for values in batch["pixel_values"]]
         frames, lengths = extractor.pack(clips)
-        spare = (lengths - extractor.num_frames).clamp(min=0)
+        offsets, used = extractor.used_parts(frames, lengths)
+        spare = (used - extractor.num_frames).clamp(min=0)
         if self.training:
-            starts = (torch.rand(len(clips)) * (spare + 1)).long()
+            starts = offsets + (torch.rand(len(clips)) * (spare + 1)).long()
         else:
             starts = torch.tensor([extractor.loudest_start(clip) for clip in clips])
             if spare.any():

@@ -1,10 +1,13 @@
 """Fitting a feature extractor to training clips."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..console import say
 from ..errors import SpectroError
+from ..features.bandwidth import PASSBAND, bandwidths_differ, shared_band
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.settings import ClipSurvey, FeatureOptions, choose_extractor
 from .clips import Clips
@@ -13,6 +16,8 @@ from .reading import all_cores, examine, read_row
 
 SURVEY_CLIPS = 100
 STATISTICS_CLIPS = 300
+# Where bandwidths differ, it takes more clips to tell whether they follow the classes.
+BANDWIDTH_CLIPS_A_CLASS, MOST_BANDWIDTH_CLIPS = 20, 2000
 
 
 def fit_feature_extractor(training_data: Source, **options: Any) -> SpectrogramFeatureExtractor:
@@ -31,18 +36,36 @@ def fit_feature_extractor(training_data: Source, **options: Any) -> SpectrogramF
 def choose_for(clips: Clips, options: FeatureOptions | None = None) -> SpectrogramFeatureExtractor:
     options = options or FeatureOptions()
     options.check_features()
-    return choose_extractor(survey(clips), options)
+    surveys = survey(clips)
+    extractor = choose_extractor(surveys, options)
+    say_band(extractor, surveys)
+    return extractor
 
 
 def survey(clips: Clips) -> list[ClipSurvey]:
     """Listen to a sample of the clips, or to all if none of the sample is readable."""
     for chosen in (clips.sample(SURVEY_CLIPS), clips):
-        with all_cores() as parallel:
-            results = [found for rows in chosen.row_blocks(16) for found in parallel(_survey_row, rows)]
-        if surveys := [found for found in results if found]:
-            return surveys
+        surveys, flags = _surveyed(chosen)
+        if surveys:
+            shared = _shared_hertz(clips, surveys, flags)
+            return [replace(found, shared_hertz=shared) for found in surveys]
     clips.examined().readable(skip=False)
     raise SpectroError("There are no clips to train on.")
+
+
+def say_band(extractor: SpectrogramFeatureExtractor, surveys: list[ClipSurvey]) -> None:
+    """Say what became of a bandwidth that predicts the label."""
+    if (shared := surveys[0].shared_hertz) is None:
+        return
+    if extractor.f_max <= PASSBAND * shared:
+        way_out = " To use more, pass --sampling_rate." * extractor.band_limited
+        say(f"The model hears only up to {extractor.f_max:.0f} Hz, which all classes share.{way_out}")
+    else:
+        say(
+            f"These features reach {extractor.f_max:.0f} Hz, so the model can tell the classes by their files and not "
+            f"by their sound. To prevent that, train an image model with --f_max {PASSBAND * shared:.0f} or less, "
+            "or with no feature flags."
+        )
 
 
 def fit_statistics(extractor: SpectrogramFeatureExtractor, training_clips: Clips) -> None:
@@ -59,6 +82,29 @@ def quiet_level(training_clips: Clips) -> float:
         blocks = training_clips.sample(SURVEY_CLIPS).row_blocks(16)
         levels = [found for rows in blocks for _, found in parallel(lambda row: examine(row, level), rows)]
     return round(float(np.clip(np.quantile([found for found in levels if found is not None] or [0], 0.1), -45, -30)), 1)
+
+
+def _surveyed(clips: Clips) -> tuple[list[ClipSurvey], np.ndarray]:
+    """The readable clips' surveys, and their classes as flags."""
+    with all_cores() as parallel:
+        results = [found for rows in clips.row_blocks(16) for found in parallel(_survey_row, rows)]
+    return [found for found in results if found], clips.flags[[found is not None for found in results]]
+
+
+def _shared_hertz(clips: Clips, surveys: list[ClipSurvey], flags: np.ndarray) -> float | None:
+    """Where the narrowest classes end, if the files' bandwidth predicts the label."""
+    if not bandwidths_differ(np.array([found.bandwidth for found in surveys])):
+        return None
+    wanted = min(BANDWIDTH_CLIPS_A_CLASS * len(clips.labels), MOST_BANDWIDTH_CLIPS, len(clips))
+    if wanted > max(len(surveys), SURVEY_CLIPS):
+        surveys, flags = _surveyed(clips.sample(wanted))
+    if (band := shared_band(np.array([found.bandwidth for found in surveys]), flags)) is None:
+        return None
+    say(
+        f"The files' rate or bandwidth predicts the label: {band.share:.0%} of the clips of {clips.labels[band.label]} "
+        f"hold nothing above about {band.hertz:.0f} Hz, against {band.others:.0%} of the others."
+    )
+    return band.hertz
 
 
 def _survey_row(row: Any) -> ClipSurvey | None:

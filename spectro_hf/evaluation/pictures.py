@@ -8,6 +8,7 @@ from transformers.audio_utils import chroma_filter_bank
 
 from ..audio.samples import resample
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
+from ..features.kaldi import KaldiFeatureExtractor
 from ..features.spectra import band_power, taper
 from ..features.summary import GROUPS
 from ..inference.saliency import Explanation
@@ -24,7 +25,7 @@ def clip_figure(
     start: float = 0.0,
     size: tuple[float, float] = (4.6, 2.3),
 ) -> Figure:
-    """A clip's spectrogram in the extractor's bands, untrimmed so that its times match a player's."""
+    """A clip's spectrogram in the extractor's bands, whole, so that its times match a player's."""
     decibels = extractor.transform(resample(samples, rate, extractor.sampling_rate)).mean(1).T.numpy()
     figure, axes = _bare_figure(size)
     draw_spectrogram(axes, decibels, extractor.frequencies, (start, start + len(samples) / rate))
@@ -56,7 +57,9 @@ def feature_maps_figure(
     numbers: np.ndarray, maps: np.ndarray, extractor: SpectrogramFeatureExtractor, layer: int
 ) -> Figure:
     figure = Figure(figsize=(12, 7.5), layout="constrained")
-    figure.suptitle(f"Layer {layer}: its most varied channels, over the model's window (short clips loop)")
+    figure.suptitle(
+        f"Layer {layer}: its most varied channels, over the model's window (short clips are {_filled(extractor)})"
+    )
     extent = (0, extractor.window_seconds, -0.5, extractor.n_mels - 0.5)
     for axes, number, values in zip(figure.subplots(4, 4, sharex=True, sharey=True).flat, numbers, maps):
         axes.imshow(values, origin="lower", aspect="auto", extent=extent, cmap="viridis")
@@ -105,7 +108,9 @@ def model_input_figure(samples: np.ndarray, rate: int, extractor: SpectrogramFea
     channels = image.T[None] if image.ndim == 2 else image[:1] if extractor.channels == "repeat" else image
     figure = Figure(figsize=(10, 1 + 3 * len(channels)), layout="constrained")
     start = extractor.prepare(samples, rate)[1] + extractor.loudest_start(frames) * extractor.frame_seconds
-    figure.suptitle(f"{plain(title, 'The clip')} from {start:.1f} s, as the model sees it (looped and normalised)")
+    figure.suptitle(
+        f"{plain(title, 'The clip')} from {start:.1f} s, as the model sees it ({_filled(extractor)} and normalised)"
+    )
     unit = "Power, not decibels" if extractor.representation == "mel" else "Value"
     for number, (axes, values) in enumerate(zip(figure.subplots(len(channels), squeeze=False)[:, 0], channels)):
         if extractor.num_frames == 1:
@@ -122,6 +127,10 @@ def model_input_figure(samples: np.ndarray, rate: int, extractor: SpectrogramFea
         if extractor.representation != "mfcc":
             label_frequencies(axes, extractor.frequencies)
     return figure
+
+
+def _filled(extractor: SpectrogramFeatureExtractor) -> str:
+    return "looped" if extractor.loop and not isinstance(extractor, KaldiFeatureExtractor) else "padded"
 
 
 def _bare_figure(size: tuple[float, float]) -> tuple[Figure, Axes]:

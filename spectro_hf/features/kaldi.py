@@ -23,7 +23,7 @@ class KaldiFeatureExtractor(SpectrogramFeatureExtractor):
     model_input_names = ["input_values"]
 
     @classmethod
-    def create(cls, *, sampling_rate: int, num_frames: int, n_mels: int, **statistics: Any) -> "KaldiFeatureExtractor":
+    def create(cls, *, sampling_rate: int, num_frames: int, n_mels: int, **settings: Any) -> "KaldiFeatureExtractor":
         win_length = int(sampling_rate * 0.025)
         return cls(
             sampling_rate=sampling_rate,
@@ -33,9 +33,9 @@ class KaldiFeatureExtractor(SpectrogramFeatureExtractor):
             win_length=win_length,
             n_fft=2 ** math.ceil(math.log2(win_length)),
             num_channels=1,
-            trim_silence=False,
+            skip_silent_ends=False,
             floor_db=KALDI_FLOOR_DB,
-            **statistics,
+            **settings,
         )
 
     @classmethod
@@ -48,6 +48,7 @@ class KaldiFeatureExtractor(SpectrogramFeatureExtractor):
             mean=[[mean * DB_PER_NEPER]],
             std=[[std * DB_PER_NEPER]],
             keeps_statistics=True,
+            loop=getattr(stock, "loop", True),  # 0.1.0 saved none.
         )
 
     def to_stock(self) -> ASTFeatureExtractor:
@@ -58,6 +59,7 @@ class KaldiFeatureExtractor(SpectrogramFeatureExtractor):
             max_length=self.num_frames,
             mean=self.mean[0][0] / DB_PER_NEPER,
             std=self.std[0][0] / DB_PER_NEPER / 2,
+            loop=self.loop,  # For training and `detect`. The stock extractor takes no notice of it.
         )
 
     def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> list[str]:
@@ -78,6 +80,9 @@ class KaldiFeatureExtractor(SpectrogramFeatureExtractor):
         blocks = [waveform[None, at : at + step - self.hop_length + self.win_length] for at in starts]
         return torch.cat([kaldi.fbank(block, **settings) for block in blocks])[:, None] * DB_PER_NEPER
 
+    def lead_in(self, lengths: Tensor) -> Tensor:
+        return torch.zeros_like(lengths)
+
     def cut(self, frames: Tensor, lengths: Tensor, starts: Tensor, clip: Tensor | None = None) -> Tensor:
         remaining = (lengths if clip is None else lengths[clip]) - starts
         return self.pad_after(super().cut(frames, lengths, starts, clip), remaining)
@@ -88,13 +93,19 @@ class KaldiFeatureExtractor(SpectrogramFeatureExtractor):
         steps = torch.arange(windows.shape[-1], device=windows.device)
         return windows.masked_fill((steps >= lengths[:, None])[:, None, None], 0.0)
 
+    def floored(self, windows: Tensor) -> Tensor:
+        """The stock extractor has no `band_floors_db`, so they serve only to vary the noise floor in training."""
+        return windows.clamp(min=self.floor_db)
+
     def to_model_input(self, windows: Tensor) -> Tensor:
         return super().to_model_input(windows)[:, 0].transpose(1, 2)
 
     def fit_statistics(self, spectrograms: Iterable[Tensor]) -> None:
         """A pretrained AST expects the statistics it was trained with; others get the training split's."""
+        clips = [frames[: self.num_frames].float() for frames in spectrograms]
+        self.fit_band_floors(torch.stack([frames.max() for frames in clips]))
         if self.keeps_statistics:
             return
-        std, mean = torch.std_mean(torch.cat([frames[: self.num_frames].float() for frames in spectrograms]))
+        std, mean = torch.std_mean(torch.cat(clips))
         # The stock extractor divides by twice its std.
         self.mean, self.std = [[float(mean)]], [[2 * max(float(std), 1e-3)]]

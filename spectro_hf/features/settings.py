@@ -12,6 +12,7 @@ from torchaudio.functional import melscale_fbanks
 
 from ..errors import SpectroError
 from ..options import option, values_of
+from .bandwidth import PASSBAND, bandwidth
 from .feature_extraction_spectrogram import DYNAMIC_RANGE_DB, SpectrogramFeatureExtractor
 from .kaldi import KaldiFeatureExtractor
 from .spectra import taper, to_decibels
@@ -39,7 +40,9 @@ class FeatureOptions:
     representation: Literal["log-mel", "log-mel-delta", "mel", "linear", "mfcc", "cqt"] | None = option(
         None, "What the image shows; by default log-mel."
     )
-    keep_silence: bool = option(False, "Keep digital silence at the ends of clips, where it tells classes apart.")
+    keep_silence: bool = option(
+        False, "Train on and score the silent ends of clips that are longer than the window, too."
+    )
 
     def check_features(self) -> None:
         limits = {"sampling_rate": (400, 1e6), "window_seconds": (0.01, 600), "n_mels": (16, 1024)}
@@ -61,15 +64,22 @@ class ClipSurvey:
     rate: int
     seconds: float
     peaks: np.ndarray
+    bandwidth: float  # In hertz.
+    shared_hertz: float | None = None  # Where the narrowest classes end, if bandwidth predicts the label.
 
     @classmethod
     def of(cls, samples: np.ndarray, rate: int) -> "ClipSurvey":
         size = 2048
         padded = torch.from_numpy(np.pad(samples.clip(-1e12, 1e12), (0, max(size - len(samples), 0))))
         frames = padded.unfold(0, size, max(size // 2, len(padded) // 2000))
-        peaks = to_decibels(torch.fft.rfft(frames * taper(size, n_fft=size)).abs().amax(0).square())
+        window = taper(size, n_fft=size)
+        power = torch.fft.rfft(frames * window).abs().square()
+        peaks = to_decibels(power.amax(0))
         peaks[:2] = peaks[2]  # An offset is not a sound.
-        return cls(rate, len(samples) / rate, peaks.numpy())
+        # The median passes over the few frames in which a clip is cut or clipped, which splatter over every band.
+        energy = power.sum(1)
+        levels = to_decibels(power[energy >= energy.max() / 1e4].median(0).values / window.square().sum())
+        return cls(rate, len(samples) / rate, peaks.numpy(), bandwidth(levels.numpy(), rate))
 
     def needed_frequency(self, usual_top: float) -> float:
         """How high the sound reaches, in hertz: past `usual_top` only if a sound of its own lies up there."""
@@ -86,7 +96,7 @@ def choose_extractor(
     surveys: list[ClipSurvey], options: FeatureOptions, *, patch_size: int = 16, **fixed: Any
 ) -> SpectrogramFeatureExtractor:
     """An extractor for the surveyed clips whose image is a whole number of patches."""
-    rate, f_max = _choose_range(surveys, options, usual_top=16_000)
+    rate, f_max, band_limited = _choose_range(surveys, options, usual_top=16_000)
     seconds = _choose_seconds(surveys, options)
     hop_seconds = np.clip(seconds / FRAMES_WANTED, SHORTEST_HOP_SECONDS * min(1, 32_000 / rate), LONGEST_HOP_SECONDS)
     num_frames = _whole_patches(options.num_frames or np.clip(seconds / hop_seconds, 64, 1024), patch_size)
@@ -101,9 +111,10 @@ def choose_extractor(
         "n_mels": _whole_patches(options.n_mels or 128, patch_size),
         "f_min": min(20.0, f_max / 400) if options.f_min is None else options.f_min,
         "f_max": f_max,
+        "band_limited": band_limited,
         "representation": "log-mel" if delta else options.representation or "log-mel",
         "channels": options.channels or ("deltas" if delta else "repeat"),
-        "trim_silence": not options.keep_silence,
+        "skip_silent_ends": not options.keep_silence,
         **fixed,
     }
     if settings["representation"] == "cqt":
@@ -130,11 +141,18 @@ def choose_kaldi_extractor(
     frames = options.num_frames or _choose_seconds(surveys, options) * 100 - 2
     num_frames = patch_size + stride * max(math.ceil((frames - patch_size) / stride), 1)
     if stock:
-        return KaldiFeatureExtractor.from_stock(stock, num_frames=num_frames)
+        extractor = KaldiFeatureExtractor.from_stock(stock, num_frames=num_frames)
+        extractor.loop = False
+        return extractor
     # Without torchaudio the stock extractor is right only at 16 kHz, so only sound above 8 kHz moves it.
     rate = options.sampling_rate or max(round(2 * _choose_range(surveys, options, usual_top=8000)[1]), 16_000)
+    # Its bands always reach half the rate, so only the rate can limit them.
+    limit = _band_limit(surveys, options)
+    band_limited, rate = 2 * limit < rate, int(min(rate, 2 * limit))
     n_mels = _whole_patches(options.n_mels or 128, patch_size)
-    return KaldiFeatureExtractor.create(sampling_rate=rate, num_frames=num_frames, n_mels=n_mels)
+    return KaldiFeatureExtractor.create(
+        sampling_rate=rate, num_frames=num_frames, n_mels=n_mels, band_limited=band_limited
+    )
 
 
 def tutorial_extractor(surveys: list[ClipSurvey], options: FeatureOptions, **fixed: Any) -> SpectrogramFeatureExtractor:
@@ -154,7 +172,6 @@ def tutorial_extractor(surveys: list[ClipSurvey], options: FeatureOptions, **fix
         f_min=0.0,
         representation="mel",
         resize=224,
-        trim_silence=False,
         floor_db=floor_db,
         mean=half,
         std=half,
@@ -166,25 +183,42 @@ def tutorial_extractor(surveys: list[ClipSurvey], options: FeatureOptions, **fix
 def describe(extractor: SpectrogramFeatureExtractor) -> str:
     """The settings in one line."""
     rows, frames = extractor.image_size
+    band = f"{extractor.f_min:.0f}-{extractor.f_max:.0f} Hz"
+    if extractor.band_limited:
+        levels = "" if isinstance(extractor, KaldiFeatureExtractor) else ", at one level"
+        band += f" (the band that all classes share{levels})"
     if frames == 1:
-        return f"{extractor.sampling_rate} Hz, {extractor.f_min:.0f}-{extractor.f_max:.0f} Hz, {rows} time averages"
+        return f"{extractor.sampling_rate} Hz, {band}, {rows} time averages"
     resized = f"{extractor.n_mels} x {extractor.num_frames} resized to " if extractor.resize else ""
     return (
         f"{extractor.sampling_rate} Hz, {extractor.window_seconds:.2f} s window, "
-        f"{extractor.f_min:.0f}-{extractor.f_max:.0f} Hz, {extractor.representation} {resized}{rows} x {frames}, "
+        f"{band}, {extractor.representation} {resized}{rows} x {frames}, "
         f"channels: {extractor.channels}"
     )
 
 
-def _choose_range(surveys: list[ClipSurvey], options: FeatureOptions, *, usual_top: float) -> tuple[int, float]:
-    """The rate and top frequency. Only what is empty in nearly every clip is dropped."""
+def _choose_range(surveys: list[ClipSurvey], options: FeatureOptions, *, usual_top: float) -> tuple[int, float, bool]:
+    """The rate, the top frequency, and whether that is the end of the shared band.
+
+    Otherwise only what is empty in nearly every clip is dropped.
+    """
     reach = np.quantile([clip.needed_frequency(usual_top) for clip in surveys], 0.97, method="higher")
     native = int(np.quantile([clip.rate for clip in surveys], 0.97, method="higher"))
-    needed = options.f_max or min(max(reach, 2 * (options.f_min or 0), 400), native / 2)
+    limit = _band_limit(surveys, options)
+    needed = options.f_max or min(max(reach, 2 * (options.f_min or 0), 400), native / 2, limit)
     enough = min((rate for rate in (*RATES, native) if rate >= 2 * needed), default=math.ceil(2 * needed))
     # Resampling costs more than a transform half as large again.
     rate = options.sampling_rate or (native if enough <= native <= 1.5 * enough else enough)
-    return rate, options.f_max or min(rate, max(native, 2 * needed), options.sampling_rate or enough) / 2
+    f_max = options.f_max or min(rate, max(native, 2 * needed), options.sampling_rate or enough) / 2
+    return rate, min(f_max, limit), f_max > limit
+
+
+def _band_limit(surveys: list[ClipSurvey], options: FeatureOptions) -> float:
+    """The highest frequency that says nothing of a file's rate or codec, unless the flags ask for more."""
+    if (shared := surveys[0].shared_hertz) is None or options.f_max or options.sampling_rate:
+        return math.inf
+    limit = 10 * math.floor(PASSBAND * shared / 10)
+    return limit if limit > (options.f_min or 0) else math.inf
 
 
 def _choose_seconds(surveys: list[ClipSurvey], options: FeatureOptions) -> float:

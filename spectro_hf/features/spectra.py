@@ -9,6 +9,7 @@ import torchaudio.functional as audio_functional
 from torch import Tensor
 
 TRIM_RATIO = 1e-4
+NOISE_PEAKS_DB = 6.0  # Noise in one bin passes its mean by this much in 2% of frames.
 SILENCE_DB = -140.0
 SILENCE_POWER = 10 ** (SILENCE_DB / 10)
 
@@ -69,6 +70,13 @@ def band_power(samples: Tensor, *, window: Tensor, hop_length: int, filters: Ten
 
 def to_decibels(power: Tensor) -> Tensor:
     return 10 * torch.log10(power + SILENCE_POWER)
+
+
+def noise_ceiling(white_noise: Tensor, nyquist_shares: np.ndarray) -> Tensor:
+    """From frames of white noise, the decibels in each band that white or pink noise of that power seldom passes."""
+    # Pink noise spreads its power evenly over log-frequency: here over a range of 400 to 1, as 20 Hz to 8 kHz is.
+    pink = torch.from_numpy(np.maximum(1 / (np.log(400) * nyquist_shares), 1)).float()
+    return to_decibels((10 ** (white_noise / 10)).mean(0) * pink) + NOISE_PEAKS_DB
 
 
 def deltas(image: Tensor) -> Tensor:

@@ -17,6 +17,25 @@ def window_grid(lengths: Tensor, width: int) -> tuple[Tensor, Tensor]:
     return clip, place * spare[clip] // gaps[clip].clamp(min=1)
 
 
+def padding_before(lengths: Tensor, width: int) -> Tensor:
+    """The frames before each clip that centre it in a window."""
+    return (width - lengths).clamp(min=0) // 2
+
+
+def flagged_parts(flags: Tensor, lengths: Tensor, width: int) -> tuple[Tensor, Tensor]:
+    """The start and length of each clip's part from its first flagged frame to its last, widened to a window.
+
+    A clip with no flag is kept whole.
+    """
+    clip = torch.repeat_interleave(lengths, output_size=len(flags))
+    place = torch.arange(len(flags), device=flags.device) - first_rows(lengths)[clip]
+    first = lengths.scatter_reduce(0, clip, torch.where(flags, place, lengths[clip]), "amin") % lengths
+    end = torch.zeros_like(lengths).scatter_reduce(0, clip, (place + 1) * flags, "amax")
+    span = torch.where(end > 0, end, lengths) - first
+    kept = span.clamp(min=width).minimum(lengths)
+    return (first - padding_before(span, width)).minimum(lengths - kept).clamp(min=0), kept
+
+
 def first_rows(lengths: Tensor) -> Tensor:
     """Where each clip starts in a batch's frames."""
     return lengths.cumsum(0) - lengths
@@ -25,6 +44,22 @@ def first_rows(lengths: Tensor) -> Tensor:
 def loudness(windows: Tensor) -> Tensor:
     """RMS amplitude of each window of decibels, (windows, ...) to (windows,)."""
     return torch.exp(windows.flatten(1) * 0.2302585).mean(1).sqrt()
+
+
+def frame_levels(windows: Tensor) -> Tensor:
+    """The power of all bands together, in decibels: (windows, planes, bands, frames) to (windows, frames)."""
+    return torch.exp(windows * 0.2302585).sum((1, 2)).log() / 0.2302585
+
+
+def sounding_frames(windows: Tensor) -> Tensor:
+    """Which frames hold a window's sound and not its background: (windows, planes, bands, frames) to flags.
+
+    Those within 15 dB of the loudest do, and those within 40 dB that are 10 dB above the quietest tenth.
+    """
+    levels = frame_levels(windows)
+    peak = levels.amax(1, keepdim=True)
+    background = levels.kthvalue(levels.shape[1] // 10 + 1, dim=1, keepdim=True).values
+    return levels >= (background + 10).clamp(peak - 40, peak - 15)
 
 
 def pool_windows(logits: Tensor, weights: Tensor, clip: Tensor, *, clips: int, multi_label: bool) -> Tensor:

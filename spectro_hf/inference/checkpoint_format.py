@@ -6,7 +6,8 @@ from typing import Any
 from ..errors import SpectroError
 
 CONFIG_KEY = "spectro_hf"
-FORMAT_VERSION = 1
+# 2: short clips are padded unless `loop` is set, and each band has a floor.
+FORMAT_VERSION = 2
 
 
 def checked(entry: Mapping[str, Any] | None, name: str) -> dict[str, Any]:

@@ -24,6 +24,7 @@ class ModelFacts:
     floor_db: float
     f_min: float
     f_max: float
+    loop: bool = True  # Whether the model learnt from looped clips, as all from 0.1.0 did.
 
     @property
     def multi_label(self) -> bool:

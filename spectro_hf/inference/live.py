@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..audio.samples import as_array, full_scale_of, to_mono
+from ..audio.samples import ChannelRanges, as_array, full_scale_of, to_mono
 from .engine import Engine
 from .events import Decider, DetectionOptions
 from .scanning import Scanner, Window
@@ -18,8 +18,7 @@ def listen_to(
     facts, decide = engine.facts, Decider(engine.facts, options)
     scanner = Scanner(engine, rate, hop_seconds=options.hop_seconds, steady_db=options.steady_db)
     # Loading kernels takes far longer than a hop, and must not happen at the first sound.
-    silence = engine.frames(np.zeros(scanner.span, np.float32))
-    engine.score_windows(np.repeat(silence, scanner.width, axis=0)[None])
+    engine.score_windows(np.repeat(scanner.silence, scanner.width, axis=0)[None])
     origin = time.monotonic()  # When the stream's first sample would have sounded.
 
     patience = max(scanner.hop * facts.frame_seconds, 0.5)
@@ -38,11 +37,11 @@ def listen_to(
             "skipped": window.skipped,
         }
 
-    asked, full_scale = time.monotonic(), 1.0
+    asked, full_scale, ranges = time.monotonic(), 1.0, ChannelRanges()
     for chunk in chunks:
         if len(chunk):
             full_scale = full_scale_of(as_array(chunk), at_least=full_scale)
-            samples, now = to_mono(chunk, full_scale), time.monotonic()
+            samples, now = to_mono(chunk, full_scale, ranges), time.monotonic()
             if now - asked > 0.25 * len(samples) / rate or not scanner.heard:
                 # Having to wait for the source means that nothing is queued.
                 origin = now - (scanner.heard + len(samples)) / rate

@@ -11,7 +11,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from ..features.feature_extraction_spectrogram import TRIM_MARGIN_FRAMES, SpectrogramFeatureExtractor
-from ..features.spectra import SILENCE_POWER, TRIM_RATIO, taper
+from ..features.spectra import SILENCE_DB, SILENCE_POWER, TRIM_RATIO, taper
 from .onnx_engine import FRAMES, PADDED, WINDOW_LOGITS, WINDOWS
 
 
@@ -58,7 +58,8 @@ def with_audio_input(
     samples = _trimmed(g, "samples", TRIM_MARGIN_FRAMES * extractor.hop_length) if extractor.trim_silence else "samples"
     g.Pad(samples, [extractor.n_fft // 2] * 2, output=PADDED)
     _frames(g, extractor)
-    _windows(g, extractor.num_frames)
+    silent, width = extractor.silent_frame_db, extractor.num_frames
+    _windows(g, FRAMES if silent is None else _used_part(g, silent, width), width, loop=extractor.loop)
     g.nodes.extend(network.graph.node)
     if multi_label:
         g.Sigmoid(g.ReduceMax(WINDOW_LOGITS, [0], keepdims=0), output="scores")
@@ -121,9 +122,23 @@ def _frames(g: Graph, extractor: SpectrogramFeatureExtractor) -> None:
     g.Mul(g.Log(g.Add(g.Concat(*planes, axis=1), SILENCE_POWER)), 10 / math.log(10), output=FRAMES)
 
 
-def _windows(g: Graph, width: int) -> None:
-    length = g.length(FRAMES)
+def _used_part(g: Graph, silent_db: float, width: int) -> str:
+    power = g.ReduceSum(g.Exp(g.Mul(FRAMES, math.log(10) / 10)), [1, 2], keepdims=0)
+    audible = g.Cast(g.Greater(power, 10 ** (silent_db / 10)), to=TensorProto.FLOAT)
+    first, length = g.ArgMax(audible), g.length(FRAMES)
+    span = g.Sub(g.Add(g.ArgMax(audible, select_last_index=1), 1), first)
+    kept = g.Min(g.Max(span, width), length)
+    start = g.Max(g.Min(g.Sub(first, g.Div(g.Max(g.Sub(width, span), 0), 2)), g.Sub(length, kept)), 0)
+    return g.Slice(FRAMES, start, g.Add(start, kept))
+
+
+def _windows(g: Graph, frames: str, width: int, *, loop: bool) -> None:
+    if not loop:
+        missing = g.Unsqueeze(g.Max(g.Sub(width, g.length(frames)), 0), [0])
+        before = g.Div(missing, 2)
+        frames = g.Pad(frames, g.Concat(before, [0, 0], g.Sub(missing, before), [0, 0], axis=0), SILENCE_DB)
+    length = g.length(frames)
     spare = g.Max(g.Sub(length, width), 0)
     gaps = g.Div(g.Add(g.Mul(spare, 2), width - 1), width)
     starts = g.Div(g.Mul(g.Range(0, g.Add(gaps, 1), 1), spare), g.Max(gaps, 1))
-    g.Gather(FRAMES, g.Mod(g.Add(g.Unsqueeze(starts, [1]), np.arange(width)), length), output=WINDOWS)
+    g.Gather(frames, g.Mod(g.Add(g.Unsqueeze(starts, [1]), np.arange(width)), length), output=WINDOWS)

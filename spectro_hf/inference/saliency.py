@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..errors import SpectroError, listing
 from ..features.summary import SummaryFeatureExtractor
-from ..features.windowing import window_grid
+from ..features.windowing import loudness
 from ..models.modeling_small_net import SmallNetForAudioClassification
 from .torch_engine import TorchEngine
 
@@ -43,14 +43,18 @@ def explain_clip(
     frames, lengths = extractor.pack([extractor.spectrogram(samples, rate)])
     scores = engine.score_frames(frames, lengths)[0]
     number = int(scores.argmax()) if label is None else _number_of(label, labels)
-    starts = window_grid(lengths, extractor.num_frames)[1].tolist()
-    start = 0
+    starts = extractor.window_starts(frames, lengths)[1].tolist()
+    start = starts[0]
     if len(starts) > 1:
         windows = extractor.pack([frames[at : at + extractor.num_frames] for at in starts])
         each = engine.score_frames(*windows)
-        start, scores = starts[best := int(each[:, number].argmax())], each[best]
+        strengths = each[:, number]
+        if not extractor.loop and not engine.facts.multi_label:  # A softmax names some class even for silence.
+            strengths = strengths * loudness(windows[0].float().unflatten(0, (len(starts), -1))).numpy()
+        start, scores = starts[best := int(strengths.argmax())], each[best]
 
-    shown = frames[start : start + extractor.num_frames].float().clamp(min=extractor.floor_db).to(engine.model.device)
+    window = frames[start : start + extractor.num_frames].float().to(engine.model.device)
+    shown = extractor.floored(window[..., None])[..., 0]
     quiet = shown.quantile(0.1)
     total = torch.zeros_like(shown)
     for shares in ((torch.arange(steps, device=shown.device) + 0.5) / steps).split(4):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import soxr
@@ -10,7 +11,7 @@ from ..errors import SpectroError
 from .activity import ActivityGate
 from .engine import Engine
 
-MARGIN_FRAMES = 4  # As much quiet around a sound as training clips keep.
+MARGIN_FRAMES = 4  # Kept around a sound, for its onset and decay.
 BATCH_WINDOWS = 8
 
 
@@ -89,9 +90,20 @@ class Scanner:
         if is_late and is_late():
             window.skipped = True
             return window, None
-        # The model learnt from sounds trimmed and looped, so that is how it gets this one.
-        sound = frames[max(sounding[0] - MARGIN_FRAMES, 0) : sounding[-1] + 1 + MARGIN_FRAMES]
-        return window, sound[np.arange(self.width) % len(sound)]
+        return window, self._as_clip(frames[max(sounding[0] - MARGIN_FRAMES, 0) : sounding[-1] + 1 + MARGIN_FRAMES])
+
+    def _as_clip(self, sound: np.ndarray) -> np.ndarray:
+        """A window's sound as the model learnt short clips: centred in silence, or looped."""
+        if self.engine.facts.loop:
+            return sound[np.arange(self.width) % len(sound)]
+        window = np.repeat(self.silence, self.width, axis=0)
+        window[(self.width - len(sound)) // 2 :][: len(sound)] = sound
+        return window
+
+    @cached_property
+    def silence(self) -> np.ndarray:
+        """One frame of digital silence."""
+        return self.engine.frames(np.zeros(self.span, np.float32))
 
     def _is_fragment(self, first: int, last: int, start: int, is_last: bool) -> bool:
         """Whether the window holds only a sliver at its edge, which a neighbour sees with more around it."""

@@ -37,7 +37,7 @@ class TorchEngine:
             frame_span=None if needs_whole_clip else extractor.frame_span,
             **{
                 name: getattr(extractor, name)
-                for name in ("sampling_rate", "hop_length", "num_frames", "floor_db", "f_min", "f_max")
+                for name in ("sampling_rate", "hop_length", "num_frames", "floor_db", "f_min", "f_max", "loop")
             },
         )
 

@@ -118,4 +118,4 @@ def load_extractor(name: str, **hub_options: Any) -> SpectrogramFeatureExtractor
     if kind not in known:
         raise SpectroError(f"{name} has no audio preprocessor_config.json. Give the output of `spectro-hf train`.")
     settings.pop("auto_map", None)
-    return known[kind](**settings)
+    return known[kind].from_dict(settings)

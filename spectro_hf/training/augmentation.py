@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
@@ -12,15 +11,19 @@ from torchaudio.functional import mask_along_axis_iid
 
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.kaldi import DB_PER_NEPER, KaldiFeatureExtractor
+from ..features.spectra import NOISE_PEAKS_DB
 from ..features.summary import SummaryFeatureExtractor
 from ..features.windowing import loudness
 from ..options import option
+from .cropping import Cropper
 
 NOISE_BELOW_DB = (10.0, 40.0)
 NOISE_DB_PER_OCTAVE = (-6.0, 0.0)  # From brown to white.
 EQUALISER_BANDS = 5
 # A crop this far below another of the same clip has missed the sound that the label names.
 MISSED_BELOW_DB = 10.0
+# This far below the loudest faint noise, an AST's extractor gives what it does for digital silence.
+AST_FLOORS_BELOW_DB = 60.0
 
 
 @dataclass
@@ -46,11 +49,11 @@ class Augmenter:
         self, extractor: SpectrogramFeatureExtractor, options: Any, device: torch.device, *, multi_label: bool = False
     ) -> None:
         self.extractor, self.options, self.device, self.multi_label = extractor, options, device, multi_label
-        frames = extractor.num_frames
-        self.width = min(frames, max(32 * round(frames * options.crop_share / 32), 64))
-        self.width = frames if options.crop_share == 1 else self.width
-        white = np.random.default_rng(0).standard_normal((4 * frames + 8) * extractor.hop_length, np.float32)
-        self.white_noise = extractor.transform(white)[2:-2].to(device)
+        self.cropper = Cropper(extractor, options)
+        self.width = self.cropper.width
+        self.white_noise = extractor.white_noise(4 * extractor.num_frames).to(device)
+        floors = extractor.band_floors_db if isinstance(extractor, KaldiFeatureExtractor) else None
+        self.faint = None if floors is None else extractor.floor_db + torch.tensor(floors, device=device)[..., None]
         hertz = torch.from_numpy(extractor.frequencies).float().to(device)
         self.octaves = hertz.log2()[:, None]
         self.log_bandwidths = torch.gradient(hertz)[0].log()[:, None]
@@ -64,11 +67,13 @@ class Augmenter:
             vectors = frames if clip is None else frames[clip]
             return self.extractor.to_model_input(vectors.float()[..., None]), targets
         own_lengths = lengths if clip is None else lengths[clip]
-        windows = self.extractor.gather(frames, lengths, self._positions(own_lengths), clip)
+        windows = self.cropper(frames, lengths, clip)
         if options.prefer_loud:
-            others = self.extractor.gather(frames, lengths, self._positions(own_lengths), clip)
+            others = self.cropper(frames, lengths, clip)
             missed = loudness(others) > loudness(windows) * 10 ** (MISSED_BELOW_DB / 20)
             windows = torch.where(missed[:, None, None, None], others, windows)
+        if self.faint is not None and options.noise_share:
+            windows = self._with_other_floor(windows, self.faint)
         if options.equaliser_db:  # As another microphone or room would colour the sound.
             knots = self._uniform((clips, 1, EQUALISER_BANDS), -options.equaliser_db, options.equaliser_db)
             windows += interpolate(knots, windows.shape[2], mode="linear", align_corners=True)[..., None]
@@ -80,25 +85,12 @@ class Augmenter:
             windows[:noisy] = self._with_noise(windows[:noisy])
         if isinstance(self.extractor, KaldiFeatureExtractor):
             # The stock extractor pads, so the model must meet padding, but in amounts that say nothing of the class.
-            looped = own_lengths + self._uniform(clips, 0, 1.2) * (self.width - own_lengths).clamp(min=0)
-            windows = self.extractor.pad_after(windows, looped)
+            shown = own_lengths + self._uniform(clips, 0, 1.2) * (self.width - own_lengths).clamp(min=0)
+            windows = self.extractor.pad_after(windows, shown)
         image = self.extractor.to_model_input(windows)
         if options.frequency_mask or options.time_mask:
             image = self._masked(image)
         return image, targets
-
-    def _positions(self, lengths: Tensor) -> Tensor:
-        """The frames of a random crop of each clip: (clips, width)."""
-        options, clips = self.options, len(lengths)
-        spare = (lengths - self.width).clamp(min=0)
-        shift = self._uniform(clips, -0.5, 0.5) * options.time_shift * lengths
-        starts = (self._uniform(clips, 0, 1) * (spare + 1)).long() + shift.long()
-        steps = torch.arange(self.width, device=self.device)
-        if options.time_stretch:
-            steps = (
-                (steps * self._uniform((clips, 1), -options.time_stretch, options.time_stretch).exp()).round().long()
-            )
-        return starts[:, None] + steps
 
     def _uniform(self, shape: int | tuple[int, ...], low: float, high: float) -> Tensor:
         return torch.empty(shape, device=self.device).uniform_(low, high)
@@ -115,12 +107,23 @@ class Augmenter:
         both = own.maximum(other * (4 * share).clamp(max=1)) if self.multi_label else own.lerp(other, share)
         return windows, torch.cat([targets[:-count], both])
 
+    def _noise(self, clips: int) -> Tensor:
+        """Windows of white noise at 0 dBFS."""
+        starts = torch.randint(len(self.white_noise) - self.width, (clips,), device=self.device)
+        return self.white_noise[starts[:, None] + torch.arange(self.width, device=self.device)].permute(0, 2, 3, 1)
+
+    def _with_other_floor(self, windows: Tensor, faint: Tensor) -> Tensor:
+        """An AST's extractor hides no faint noise, so the model must learn that it means nothing."""
+        shape = (len(windows), 1, 1, 1)
+        ceiling = faint - self._uniform(shape, 0, AST_FLOORS_BELOW_DB)
+        noise = self._noise(len(windows))
+        noise = noise - noise.mean(3, keepdim=True) + ceiling - NOISE_PEAKS_DB
+        return torch.where(windows < faint, noise, windows)
+
     def _with_noise(self, windows: Tensor) -> Tensor:
         """Recordings made in the quiet must not teach the model that hiss means rain."""
         shape = (len(windows), 1, 1, 1)
-        starts = torch.randint(len(self.white_noise) - self.width, shape[:1], device=self.device)
-        noise = self.white_noise[starts[:, None] + torch.arange(self.width, device=self.device)].permute(0, 2, 3, 1)
-        noise = (noise + self.octaves * self._uniform(shape, *NOISE_DB_PER_OCTAVE)) / DB_PER_NEPER
+        noise = (self._noise(len(windows)) + self.octaves * self._uniform(shape, *NOISE_DB_PER_OCTAVE)) / DB_PER_NEPER
         signal = windows / DB_PER_NEPER
         signal_level, noise_level = (
             (x + self.log_bandwidths).logsumexp((1, 2, 3), keepdim=True) for x in (signal, noise)

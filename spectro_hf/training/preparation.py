@@ -13,7 +13,7 @@ from transformers import PreTrainedModel
 from ..console import say
 from ..data.clips import Clips
 from ..data.featurize import feature_extractor_of, with_features
-from ..data.fitting import fit_statistics, survey
+from ..data.fitting import fit_statistics, say_band, survey
 from ..data.loading import Source, each_source, source_name
 from ..data.opening import open_clips, say_usage
 from ..data.splits import Split, make_split
@@ -27,6 +27,7 @@ from ..models.backbone import Backbone
 from ..models.loading import load_extractor, quiet_transformers
 from ..models.shallow import Shallow
 from .arguments import SpectroTrainingArguments
+from .resuming import as_begun, looping_features
 
 
 def saved_copy(model: PreTrainedModel, scratch: Path) -> str:
@@ -57,7 +58,8 @@ def prepare_split(
     clips = open_training_clips(source, args)
     # Duplicates are known only after decoding, so the settings come from the split as it stands without them.
     training = split_for(clips, args).train
-    extractor = extractor or feature_extractor_of(source) or extractor_for(backbone, lambda: survey(training), args)
+    given = extractor or feature_extractor_of(source)
+    extractor = as_begun(given, args) if given else extractor_for(backbone, lambda: survey(training), args)
     return split_for(featurized(say_usage(clips), extractor, args), args), extractor
 
 
@@ -70,10 +72,17 @@ def extractor_for(
         extractor = load_extractor(model.name)
         extractor.keeps_statistics = True
         say(f"The frozen model keeps its own features, and hears nothing above {extractor.f_max:.0f} Hz.")
+        say_band(extractor, surveys())
         return extractor
+    found = surveys()
+    # 0.1.0 never limited the band.
+    offered = [replace(clip, shared_hertz=None) for clip in found] if looping_features(args) else found
     if isinstance(model, Backbone) and args.recipe == "tutorial":
-        return tutorial_extractor(surveys(), args, num_channels=model.num_channels)
-    return model.choose_extractor(surveys(), args)
+        extractor = tutorial_extractor(offered, args, num_channels=model.num_channels)
+    else:
+        extractor = model.choose_extractor(offered, args)
+    say_band(extractor, found)
+    return as_begun(extractor, args)
 
 
 def featurized(clips: Clips, extractor: SpectrogramFeatureExtractor, args: SpectroTrainingArguments) -> Clips:

@@ -1,5 +1,6 @@
 """Checkpoints that let the same command carry on after a kill."""
 
+import copy
 import os
 import time
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from transformers import TrainerCallback, TrainerControl, TrainerState
 from ..console import say
 from ..data.splits import Split
 from ..errors import SpectroError, listing
+from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
+from ..features.kaldi import KaldiFeatureExtractor
 from ..files import read_json, write_json
 from .arguments import SpectroTrainingArguments
 from .checkpoints import CLOCK, MARKER, own_checkpoints, remove_checkpoints
@@ -27,6 +30,7 @@ _INCIDENTAL = {
     *("resume_from_checkpoint", "save_steps", "label_map", "ignore_files"),
 }
 WEIGHTS = "starting weights"
+FEATURES = "preprocessor_config.json"
 
 
 def run_identity(args: SpectroTrainingArguments, split: Split, weights: str | None) -> dict[str, Any]:
@@ -50,11 +54,44 @@ def named_checkpoint(asked: str | os.PathLike | bool | None) -> Path | None:
     return None if asked in (None, True, False, "true", "True") else Path(str(asked))
 
 
+def looping_features(args: SpectroTrainingArguments) -> bool:
+    """Whether this run continues one that began with the looped clips of 0.1.0."""
+    if named := named_checkpoint(args.resume_from_checkpoint):
+        return _loops(named)
+    folder = Path(args.output_dir)
+    if args.overwrite_output_dir or args.resume_from_checkpoint is False:
+        return False
+    begun = [path for path in own_checkpoints(folder) if (path / MARKER).is_file()]
+    if (folder / ".progress").is_dir():  # The folds of `cv` and `compare` must all have the same features.
+        begun += [*folder.glob("fold-*"), *folder.glob("*/fold-*")]
+    return any(map(_loops, begun))
+
+
+def as_begun(extractor: SpectrogramFeatureExtractor, args: SpectroTrainingArguments) -> SpectrogramFeatureExtractor:
+    """The extractor, or a copy that treats silence as the unfinished run did."""
+    if extractor.loop or not looping_features(args):
+        return extractor
+    say("This run began with 0.1.0, so it still trims and loops clips. --overwrite_output_dir starts it anew.")
+    extractor = copy.deepcopy(extractor)
+    kept_silence = args.keep_silence or args.recipe == "tutorial" or isinstance(extractor, KaldiFeatureExtractor)
+    extractor.loop, extractor.trim_silence, extractor.band_floors_db = True, not kept_silence, None
+    return extractor
+
+
+def _loops(folder: Path) -> bool:
+    return (folder / FEATURES).is_file() and read_json(folder / FEATURES).get("loop", True)
+
+
 def starting_point(args: SpectroTrainingArguments, identity: dict[str, Any], asked: str | bool | None) -> str | None:
     """The checkpoint that was asked for, else this run's latest whole one. Others are not given up unasked."""
     if named := named_checkpoint(asked):
         if not (named / "trainer_state.json").is_file():
             raise SpectroError(f"--resume_from_checkpoint {asked} is not a checkpoint-N folder.")
+        if _loops(named) and not looping_features(args):
+            raise SpectroError(
+                f"{asked} began with the features of 0.1.0, which must be known before the clips are read. "
+                "Give resume_from_checkpoint to SpectroTrainingArguments, not to train()."
+            )
         return str(named)
     folder, resumable = Path(args.output_dir), []
     for path in own_checkpoints(folder):
@@ -66,7 +103,7 @@ def starting_point(args: SpectroTrainingArguments, identity: dict[str, Any], ask
                 f"{folder} holds an unfinished run with other {listing(changed)}. Repeat that command to finish it, "
                 "choose another --output_dir, or pass --overwrite_output_dir to discard it."
             )
-        if not changed and asked is not False:
+        if not changed and asked is not False and (looping_features(args) or not _loops(path)):
             resumable.append(path)
     args.distributed_state.wait_for_everyone()
     if args.should_save:

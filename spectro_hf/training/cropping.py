@@ -1,0 +1,79 @@
+"""Random crops of a batch's clips, shifted and stretched in ways that repeat no sound and cut none that fits."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
+from ..features.kaldi import KaldiFeatureExtractor
+from ..features.windowing import sounding_frames
+
+# A sound that fills more of the window than this is a texture, which may be cut anywhere.
+TEXTURE_SHARE = 0.9
+
+
+class Cropper:
+    """Nothing here reads a value back from the device."""
+
+    def __init__(self, extractor: SpectrogramFeatureExtractor, options: Any) -> None:
+        self.extractor, self.options, frames = extractor, options, extractor.num_frames
+        self.width = min(frames, max(32 * round(frames * options.crop_share / 32), 64))
+        self.width = frames if options.crop_share == 1 else self.width
+        self._parts: tuple[Tensor, Tensor, Tensor] | None = None
+
+    def __call__(self, frames: Tensor, lengths: Tensor, clip: Tensor | None) -> Tensor:
+        """A crop of each clip in `frames`, or of those in `clip`: (clips, planes, bands, width)."""
+        options, extractor, width = self.options, self.extractor, self.width
+        offsets, own = self._used_parts(frames, lengths, clip)
+        shift = (_uniform(own, -0.5, 0.5) * options.time_shift * own).long()
+        starts = (_uniform(own, 0, 1) * ((own - width).clamp(min=0) + 1)).long()
+        tempo = torch.ones_like(own, dtype=torch.float32)
+        if options.time_stretch:
+            tempo = _uniform(own, -options.time_stretch, options.time_stretch).exp()
+        if extractor.loop:
+            return extractor.gather(frames, lengths, self._positions(starts + shift, tempo), clip)
+
+        around = (starts - (extractor.num_frames - width) // 2).minimum(own - extractor.num_frames).clamp(min=0)
+        first, span = self._sound_in(frames, lengths, clip, offsets + around, own - around)
+        first = first + around
+        # An AST's extractor puts a short clip first, so there it must stay.
+        room = own.clamp(max=width) if isinstance(extractor, KaldiFeatureExtractor) else torch.full_like(own, width)
+        fits = span <= min(width, TEXTURE_SHARE * extractor.num_frames)
+        tempo = torch.where(fits, tempo.maximum(span / room), tempo)
+        covered = (tempo * room).ceil().long()
+        starts = starts - extractor.lead_in(own + extractor.num_frames - width)
+        earliest = first + span - covered
+        anywhere = earliest + _uniform(own, 0, 1) * (first - earliest)
+        holding_sound = starts.clamp(earliest, first).float().lerp(anywhere, options.time_shift).round().long()
+        positions = self._positions(torch.where(fits, holding_sound, starts + shift), tempo)
+        # The shift is circular over the clip and enough silence that the crop never comes round again.
+        positions = offsets[:, None] + positions % own.maximum(covered)[:, None]
+        is_padding = torch.arange(width, device=own.device) >= room[:, None]
+        return extractor.gather(frames, lengths, positions.masked_fill(is_padding, -1), clip)
+
+    def _used_parts(self, frames: Tensor, lengths: Tensor, clip: Tensor | None) -> tuple[Tensor, Tensor]:
+        """They are found once for frames that stay on the device."""
+        if self._parts is None or self._parts[0] is not frames:
+            self._parts = frames, *self.extractor.used_parts(frames, lengths)
+        _, offsets, used = self._parts
+        return (offsets, used) if clip is None else (offsets[clip], used[clip])
+
+    def _sound_in(
+        self, frames: Tensor, lengths: Tensor, clip: Tensor | None, starts: Tensor, remaining: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The first frame and the length of the sound in the whole windows from `starts`."""
+        steps = torch.arange(self.extractor.num_frames, device=frames.device)
+        # Repeating the last frame keeps padding from passing for the clip's background.
+        windows = self.extractor.gather(frames, lengths, starts[:, None] + steps.minimum(remaining[:, None] - 1), clip)
+        sounding = (sounding_frames(windows) & (steps < remaining[:, None])).int()
+        first = sounding.argmax(1)
+        return first, len(steps) - sounding.flip(1).argmax(1) - first
+
+    def _positions(self, starts: Tensor, tempo: Tensor) -> Tensor:
+        """The frames of each crop: (clips, width)."""
+        return starts[:, None] + (torch.arange(self.width, device=starts.device) * tempo[:, None]).round().long()
+
+
+def _uniform(like: Tensor, low: float, high: float) -> Tensor:
+    return torch.empty(like.shape, device=like.device).uniform_(low, high)
