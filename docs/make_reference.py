@@ -25,6 +25,7 @@ SHARED = {
     "FeatureOptions": "Feature flags",
     "SpectroTrainingArguments": "Training flags",
     "AugmentationOptions": "Augmentation flags",
+    "PositiveClassOptions": "Positive class flag",
     "ClassicOptions": "Classic model flags",
 }
 INTRODUCTION = """# Reference

@@ -195,11 +195,12 @@ def test_a_class_with_one_source_is_named_with_what_the_score_means(tmp_path):
     assert found["test_sharing_source"] == 0 and "dog come from one source, so none" in found["split_cautions"][0]
 
 
-def test_folds_that_are_people_are_not_named(tmp_path):
+def test_folds_that_are_people_are_named_only_locally(tmp_path):
     rows = "".join(f"{at}.wav,{'xy'[at % 2]},{PEOPLE[at // 2]}\n" for at in range(6))
     put(tmp_path, {f"{at}.wav": 0.1 for at in range(6)} | {"t.csv": f"file,label,speaker\n{rows}"})
+    public = "test on 1 of the 3 folds, train on 1 of the 3 folds; validation on 1 of the 3 folds"
     found = inspect_dataset(tmp_path, fold_column="speaker", validation_fold="george")
-    assert found["split"] == "test on 1 of the 3 folds, train on 1 of the 3 folds; validation on 1 of the 3 folds"
+    assert found["split"] == f"{public} (tested: theo)"
 
 
 def test_a_model_knows_the_recordings_and_groups_that_it_heard(backbones, cli, tmp_path):

@@ -47,4 +47,4 @@ def inspect_dataset(source: Source, **options: Any) -> dict[str, Any]:
     if split is None:
         return {**summary, "split": "none", "splits": {}}
     sizes = {name: len(part) for name, part in split.parts.items()}
-    return {**summary, **split.facts(), "splits": sizes}
+    return {**summary, **split.facts(), "split": split.local_description, "splits": sizes}

@@ -32,6 +32,13 @@ class Split:
     def parts(self) -> dict[str, Clips]:
         return {name: getattr(self, name) for name in PARTS}
 
+    @property
+    def local_description(self) -> str:
+        """With the names of the held-out folds, which `description` leaves out where they may be people's."""
+        if not re.match(r"test on \d+ of the", self.description):
+            return self.description
+        return f"{self.description} (tested: {listing(sorted(set(self.test.table['fold']), key=natural_order))})"
+
     def facts(self) -> dict[str, Any]:
         """What metrics.json says of the split. It names no file, speaker or other source, since it goes to the Hub."""
         return {

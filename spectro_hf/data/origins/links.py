@@ -27,5 +27,5 @@ def linked_rows(table: pd.DataFrame) -> np.ndarray:
 
 def has_known_sources(table: pd.DataFrame) -> bool:
     """Whether something says where most of the clips came from."""
-    is_known = (table.reindex(columns=["group", "copies"]).fillna("") != "").any(axis=1)
+    is_known = (table.filter(["group", "copies"]) != "").any(axis=1)
     return bool((is_known | table["start"].notna() if "start" in table else is_known).mean() >= 0.5)
