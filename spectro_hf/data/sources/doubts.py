@@ -82,11 +82,12 @@ def check_nothing_else_has_labels(
             f"{tree.origin}: {listing(doubtful, 4)} may hold labels or a split, but not in a form that is read. "
             f"Save them as a table of files and labels. {way_out}"
         )
-    detections = [name for name in left_out.get("written by `detect` and not edited", ()) if not name.endswith(".png")]
+    written = left_out.get("written by `detect` and not edited", ())
+    detections = [name for name in written if not name.endswith((".png", ".windows.csv"))]
     if detections and not levels:
         raise SpectroError(
-            f"{tree.origin} has no labels: {listing(map(posixpath.basename, detections), 3)} is a model's output. "
-            "Once you have corrected and saved it, it counts."
+            f"{tree.origin} has no labels, only a model's output: {listing(map(posixpath.basename, detections), 3)}. "
+            "A file counts once you have corrected and saved it."
         )
 
 
