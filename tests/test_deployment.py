@@ -1,6 +1,7 @@
 """export, explain and embed."""
 
 import json
+import shutil
 
 import numpy as np
 import onnxruntime
@@ -17,6 +18,8 @@ CLIPS = [
     tone(300),
     np.ones(1, np.float32),
     np.pad(tone(1000, 0.1), 3000),
+    np.pad(tone(2800, 0.6), (101, 9000)),
+    np.zeros(9000, np.float32),
     np.concatenate([tone(300, 1) / 2, tone(2800, 2)]),
 ]
 
@@ -54,6 +57,20 @@ def test_onnxruntime_alone_gives_the_checkpoints_scores_from_samples(trained, ex
 def test_other_channels_export_too(train_resnet, tones, tmp_path, channels):
     train_resnet(tmp_path / "m", "--channels", channels)
     assert export_onnx(tmp_path / "m", tmp_path / "o", dataset=tones)["largest_difference"] < 3e-3
+
+
+@pytest.mark.parametrize("origin", ["0.1.0", "band-limited"])
+def test_looped_and_levelled_features_export_too(released, trained, tmp_path, origin):
+    if origin == "0.1.0":
+        model = released(origin)[0] / "resnet"
+    else:
+        settings = (model := shutil.copytree(trained("resnet"), tmp_path / "m")) / "preprocessor_config.json"
+        settings.write_text(json.dumps({**json.loads(settings.read_text()), "band_limited": True, "level_db": -30.0}))
+    export_onnx(model, tmp_path / "o")
+    ours, theirs = (SoundClassifier.from_pretrained(folder).engine for folder in (model, tmp_path / "o"))
+    clips = [(clip, RATE) for clip in CLIPS]
+    assert ours.score_clips(clips) == pytest.approx(theirs.score_clips(clips), abs=3e-3)
+    assert theirs.facts.loop == (origin == "0.1.0")
 
 
 @pytest.mark.parametrize(("name", "with_dataset"), [("resnet", True), ("resnet", False), ("vit", False)])

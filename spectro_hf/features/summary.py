@@ -27,7 +27,7 @@ GROUPS = {
 }
 SIZE = sum(GROUPS.values())
 # Below a clip's peak: how far its frames count, and how far the bands of those do.
-SOUNDING_RANGE_DB, RANGE_DB = 30.0, 60.0
+SOUNDING_RANGE_DB, RANGE_DB = 40.0, 70.0
 
 
 class SummaryFeatureExtractor(SpectrogramFeatureExtractor):

@@ -1,25 +1,32 @@
 """Random crops of a batch's clips, shifted and stretched in ways that repeat no sound and cut none that fits."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..data.clips import Clips
+from ..data.fitting import STATISTICS_CLIPS
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.kaldi import KaldiFeatureExtractor
 from ..features.windowing import sounding_frames
+from ..models.recipe import Recipe
 
 # A sound that fills more of the window than this is a texture, which may be cut anywhere.
 TEXTURE_SHARE = 0.9
+# A series sounds for less than this share of its length.
+SERIES_SOUND_SHARE = 0.75
+# Crops are given up if they would cut this share of the clips, and this share of those are series.
+FEWEST_CUT, FEWEST_SERIES = 0.1, 0.8
 
 
 class Cropper:
     """Nothing here reads a value back from the device."""
 
     def __init__(self, extractor: SpectrogramFeatureExtractor, options: Any) -> None:
-        self.extractor, self.options, frames = extractor, options, extractor.num_frames
-        self.width = min(frames, max(32 * round(frames * options.crop_share / 32), 64))
-        self.width = frames if options.crop_share == 1 else self.width
+        self.extractor, self.options = extractor, options
+        self.width = _crop_width(extractor.num_frames, options.crop_share)
         self._parts: tuple[Tensor, Tensor, Tensor] | None = None
 
     def __call__(self, frames: Tensor, lengths: Tensor, clip: Tensor | None) -> Tensor:
@@ -66,13 +73,35 @@ class Cropper:
         steps = torch.arange(self.extractor.num_frames, device=frames.device)
         # Repeating the last frame keeps padding from passing for the clip's background.
         windows = self.extractor.gather(frames, lengths, starts[:, None] + steps.minimum(remaining[:, None] - 1), clip)
-        sounding = (sounding_frames(windows) & (steps < remaining[:, None])).int()
-        first = sounding.argmax(1)
-        return first, len(steps) - sounding.flip(1).argmax(1) - first
+        return _extent(sounding_frames(windows) & (steps < remaining[:, None]))
 
     def _positions(self, starts: Tensor, tempo: Tensor) -> Tensor:
         """The frames of each crop: (clips, width)."""
         return starts[:, None] + (torch.arange(self.width, device=starts.device) * tempo[:, None]).round().long()
+
+
+def with_fitting_crops(recipe: Recipe, extractor: SpectrogramFeatureExtractor, training: Clips) -> Recipe:
+    """The recipe, without crops if they would cut series of separate sounds, whose count may be the class."""
+    width = _crop_width(extractor.num_frames, recipe.crop_share)
+    if extractor.loop or width == extractor.num_frames:
+        return recipe
+    clips = training.sample(STATISTICS_CLIPS).spectrograms()
+    sounding = torch.cat([sounding_frames(extractor.loudest_window(frames)) for frames in clips])
+    span = _extent(sounding)[1]
+    is_cut = span > width
+    has_pauses = (sounding.sum(1) < SERIES_SOUND_SHARE * span)[is_cut]
+    is_series = is_cut.float().mean() >= FEWEST_CUT and has_pauses.float().mean() >= FEWEST_SERIES
+    return replace(recipe, crop_share=1.0) if is_series else recipe
+
+
+def _crop_width(frames: int, share: float) -> int:
+    return frames if share == 1 else min(frames, max(32 * round(frames * share / 32), 64))
+
+
+def _extent(flags: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's first flag, and the length from there to its last."""
+    first = flags.int().argmax(1)
+    return first, flags.shape[1] - flags.flip(1).int().argmax(1) - first
 
 
 def _uniform(like: Tensor, low: float, high: float) -> Tensor:
