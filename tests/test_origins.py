@@ -173,6 +173,7 @@ def test_near_copies_stay_on_one_side_and_an_own_split_counts_them(tmp_path):
             )
     found = inspect_dataset(tmp_path / "all")
     assert found["test_sharing_source"] == 0 and found["sources"][0]["sources"] == 10
+    assert found["split_cautions"][0].startswith("Only near-copies are known")
     tested = [int(Path(name).stem) for name in split_dataset(tmp_path / "all")["test"]["file"]]
     assert len(tested) == 2 * len({number % 10 for number in tested})
     assert inspect_dataset(tmp_path / "all", group_column="none")["test_sharing_source"] is None
@@ -192,7 +193,8 @@ def test_a_class_with_one_source_is_named_with_what_the_score_means(tmp_path):
     assert "dog, rain come from one source, which is in both" in found["split_cautions"][0]
     put(tmp_path, {f"rain/{IDS[2]}-0-{take}.wav": 0.2 for take in range(5)})
     found = inspect_dataset(tmp_path)
-    assert found["test_sharing_source"] == 0 and "dog come from one source, so none" in found["split_cautions"][0]
+    assert found["test_sharing_source"] == 0 and "dog come from one source, so no" in found["split_cautions"][0]
+    assert "All test clips come from one source" in found["split_cautions"][1]
 
 
 def test_folds_that_are_people_are_named_only_locally(tmp_path):

@@ -27,6 +27,7 @@ class Split:
     validation: Clips
     test: Clips
     description: str
+    is_one_of_folds: bool = False  # Its results are pooled with those of the other folds.
 
     @property
     def parts(self) -> dict[str, Clips]:
@@ -62,17 +63,30 @@ class Split:
         flags, sources = np.concatenate([part.flags for part in self.parts.values()]), source_ids(whole)
         counts = np.array([len(set(sources[own])) for own in flags.T])
         labels, is_tested = np.array(self.train.labels, object), self.test.class_counts > 0
-        is_single = (counts == 1) & (self.train.class_counts > 0)
+        is_trained = self.train.class_counts > 0
         notes = []
-        if len(untested := labels[is_single & ~is_tested]):
+        if len(apart := labels[(counts == 1) & ~(is_tested & is_trained)]):
             notes.append(
-                f"All clips of {listing(untested)} come from one source, so none could be held out. "
-                "The score leaves them out, and says nothing of how well they are recognised."
+                f"All clips of {listing(apart)} come from one source, so no model can be both trained and tested on "
+                "them. The score says nothing of how well they are recognised."
             )
-        if len(leaked := labels[is_single & is_tested]):
+        if len(untrained := labels[is_tested & ~is_trained]):
+            notes.append(
+                f"The test has clips of {listing(untrained)} and training has none, so they count as mistakes."
+            )
+        if len(leaked := labels[(counts == 1) & is_tested & is_trained]):
             notes.append(
                 f"All clips of {listing(leaked)} come from one source, which is in both training and test. The score "
                 "says how well the model knows that source again, and not how it does on new recordings."
+            )
+        if has_known_sources(whole) and not has_known_sources(whole.drop(columns="copies", errors="ignore")):
+            notes.append(
+                "Only near-copies are known as sources. If other clips share a speaker or recording with training "
+                "clips, the scores are higher than they will be on new recordings."
+            )
+        if not self.is_one_of_folds and len(self.test) > 1 and len(set(source_ids(self.test.table))) == 1:
+            notes.append(
+                "All test clips come from one source, so another could score very differently. `cv` tests on all."
             )
         return notes
 

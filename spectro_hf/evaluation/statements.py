@@ -29,6 +29,9 @@ def baseline_note(metrics: dict[str, Any]) -> str:
 
 def baseline_warnings(metrics: dict[str, Any], subject: str = "The model") -> list[str]:
     """A warning for each baseline that the model does not beat. These go above everything else."""
+    tested = [label for label, row in metrics.get("per_class", {}).items() if row["clips"]]
+    if len(tested) == 1 and "accuracy" in metrics:
+        return [f"All test clips are of one class, {tested[0]}, so a model that always says so would score perfectly."]
     warnings = []
     for key in metrics.get("no_better_than", []):
         comparison = metrics["lead_over"][key]

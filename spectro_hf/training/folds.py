@@ -53,6 +53,7 @@ def fold_splits(clips: Clips, args: SpectroTrainingArguments) -> tuple[dict[str,
     if args.validation_fold is not None:
         tested = clips.select(np.flatnonzero(~in_folds(clips, args.validation_fold, flag="validation_fold")))
     splits = {fold: split_for(clips, args.changed(test_fold=fold, split="auto")) for fold in fold_names(tested)}
+    splits = {fold: replace(split, is_one_of_folds=True) for fold, split in splits.items()}
     if not splits:
         raise SpectroError("--validation_fold leaves too few folds. Use --validation_size.")
     return splits, f"{len(splits)}-fold cross-validation on {origin}"

@@ -57,8 +57,9 @@ def usage_lines(usage: dict[str, Any]) -> list[str]:
 
 
 def source_line(source: dict[str, Any]) -> str:
+    sets = f"{source['sources']} source{'s' * (source['sources'] != 1)}"
     example = " and ".join(source["files"]) + f" ({source['example']})" * bool(source["example"])
-    return f"Sources: {source['sources']}, of clips with {source['by']}, such as {example}"
+    return f"Found: clips with {source['by']} ({sets}), such as {example}"
 
 
 def unused_lines(unused: dict[str, Any]) -> list[str]:
