@@ -26,9 +26,9 @@ from spectro_hf.features.settings import (
     describe,
 )
 from spectro_hf.models.loading import load_extractor
-from spectro_hf.models.recipe import CONVOLUTIONAL
+from spectro_hf.models.recipe import CONVOLUTIONAL, TRANSFORMER
 from spectro_hf.models.small_net import summary_extractor
-from spectro_hf.training.cropping import Cropper, with_fitting_crops
+from spectro_hf.training.cropping import Cropper, keeping_counts
 from spectro_hf.training.resuming import as_begun, starting_point
 
 from .helpers import DATA, RATE, encode, needs_real_audio, tone, write
@@ -103,14 +103,16 @@ def test_training_crops_keep_the_count_of_beeps(kind, seconds, first):
     assert len(set(levels[::3].argmax(1).tolist())) > 20  # They still move.
 
 
-def test_crops_are_given_up_only_for_series_that_they_would_cut():
-    def crop_share(clips):
+def test_crops_and_patches_are_whole_only_where_a_beep_could_be_lost():
+    def suited(recipe, clips):
         training = SimpleNamespace(spectrograms=lambda: map(extractor.spectrogram, clips))
-        return with_fitting_crops(CONVOLUTIONAL, extractor, SimpleNamespace(sample=lambda _: training)).crop_share
+        return keeping_counts(recipe, extractor, SimpleNamespace(sample=lambda _: training))
 
     extractor = fitted()
     near, far = ([beeps(count, first=0.1, gap=gap) for count in (1, 2, 3)] for gap in (0.3, 0.8))
-    assert [crop_share(clips) for clips in (near, far, [*far, noise(2)])] == [0.625, 1, 0.625]
+    mixed = [*far, noise(2)]
+    assert [suited(CONVOLUTIONAL, clips).crop_share for clips in (near, far, mixed)] == [0.625, 1, 0.625]
+    assert [suited(TRANSFORMER, clips).patch_keep for clips in (near, mixed)] == [1, 0.4]
 
 
 @pytest.mark.parametrize("name", ["resnet", "ast"])

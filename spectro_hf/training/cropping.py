@@ -17,8 +17,10 @@ from ..models.recipe import Recipe
 TEXTURE_SHARE = 0.9
 # A series sounds for less than this share of its length.
 SERIES_SOUND_SHARE = 0.75
-# Crops are given up if they would cut this share of the clips, and this share of those are series.
-FEWEST_CUT, FEWEST_SERIES = 0.1, 0.8
+# Brief sounds fill less than this share of the window, so their few patches are not redundant.
+BRIEF_SHARE = 0.25
+# Crops are given up if they would cut this share of the clips, and most of those are series.
+FEWEST_CUT, MOST_CLIPS = 0.1, 0.8
 
 
 class Cropper:
@@ -80,18 +82,21 @@ class Cropper:
         return starts[:, None] + (torch.arange(self.width, device=starts.device) * tempo[:, None]).round().long()
 
 
-def with_fitting_crops(recipe: Recipe, extractor: SpectrogramFeatureExtractor, training: Clips) -> Recipe:
-    """The recipe, without crops if they would cut series of separate sounds, whose count may be the class."""
+def keeping_counts(recipe: Recipe, extractor: SpectrogramFeatureExtractor, training: Clips) -> Recipe:
+    """The recipe, without crops or dropped patches where they would lose brief sounds, whose count may be the class."""
     width = _crop_width(extractor.num_frames, recipe.crop_share)
-    if extractor.loop or width == extractor.num_frames:
+    if extractor.loop or (width == extractor.num_frames and recipe.patch_keep == 1):
         return recipe
     clips = training.sample(STATISTICS_CLIPS).spectrograms()
     sounding = torch.cat([sounding_frames(extractor.loudest_window(frames)) for frames in clips])
     span = _extent(sounding)[1]
     is_cut = span > width
     has_pauses = (sounding.sum(1) < SERIES_SOUND_SHARE * span)[is_cut]
-    is_series = is_cut.float().mean() >= FEWEST_CUT and has_pauses.float().mean() >= FEWEST_SERIES
-    return replace(recipe, crop_share=1.0) if is_series else recipe
+    if is_cut.float().mean() >= FEWEST_CUT and has_pauses.float().mean() >= MOST_CLIPS:
+        recipe = replace(recipe, crop_share=1.0)
+    if (sounding.float().mean(1) < BRIEF_SHARE).float().mean() >= MOST_CLIPS:
+        recipe = replace(recipe, patch_keep=1.0)
+    return recipe
 
 
 def _crop_width(frames: int, share: float) -> int:
