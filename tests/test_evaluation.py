@@ -57,6 +57,8 @@ def test_evaluate_matches_labels_by_name(trained, tones, cli, tmp_path):
     assert (metrics["accuracy"], metrics["n_test"], metrics["test_sharing_source"]) == (1, 24, None)
     assert 0.8 < metrics["accuracy_interval"][0] < 0.9
     assert "test clips share a source" in cli("evaluate", trained("resnet"), "--dataset", tones).out
+    one_class = cli("evaluate", trained("resnet"), "--dataset", new, "--ignore_files", "Middle").out
+    assert "All test clips are of one class, low" in one_class.splitlines()[0]
     write_classes(new, {"whistle": 2800}, each=2)
     assert "whistle" in cli("evaluate", trained("resnet"), "--dataset", new, code=2).err
     assert "24 test clips" in cli("evaluate", trained("resnet"), "--dataset", new, "--label_map", "whistle=").out

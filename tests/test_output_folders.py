@@ -161,6 +161,17 @@ def test_folders_of_the_first_release_can_be_replaced(released, cli, monkeypatch
     assert (folder / name / RECORD_FILE).exists() and (folder / name / "notes.txt").read_text() == "mine"
 
 
+def test_a_run_of_the_first_release_whose_split_has_moved_says_how_to_resume(released, cli, monkeypatch):
+    folder, record = released("0.1.0")
+    monkeypatch.chdir(folder)
+    command = record["commands"]["unfinished"].split()
+    (folder / "clips" / "takes.csv").write_text(
+        "file,client_id\n" + "".join(f"low/{n}.wav,{n // 4}\n" for n in range(8)).replace(",0", ",a")
+    )
+    assert "--group_column none" in cli(*command, code=2).err
+    assert "Resuming from" in cli(*command, "--group_column", "none").err
+
+
 def test_a_run_that_the_first_release_left_unfinished_is_resumed(released, cli, monkeypatch):
     folder, record = released("0.1.0")
     monkeypatch.chdir(folder)

@@ -68,6 +68,14 @@ def test_a_faint_noise_floor_changes_no_image_and_one_beep_is_one(dbfs, slope, s
     assert (silent - room).abs().mean() < 0.01
 
 
+@pytest.mark.parametrize("seconds", [0.05, 1, 7])
+def test_zeros_after_a_short_clip_do_not_move_it(seconds):
+    extractor, clip = fitted(), beeps(2, seconds=0.8)
+    assert torch.equal(
+        extractor(np.pad(clip, (0, round(seconds * RATE))))["pixel_values"], extractor(clip)["pixel_values"]
+    )
+
+
 def test_silent_ends_get_no_windows_unless_they_are_kept():
     clip = beeps(3, 9, first=3.7)
     assert bursts(fitted()(clip)["pixel_values"][:, 0].amax(1)) == [3]

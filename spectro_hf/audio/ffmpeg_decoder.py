@@ -47,7 +47,8 @@ def open_with_ffmpeg(part: Part, start: float, end: float | None) -> Iterator[Au
             time, rate = 0.0, head.sample_rate
             frames = chain([head], frames)
             lead_in = min(start - LEAD_IN_SECONDS, (seconds or math.inf) - _UNSEEKABLE_END_SECONDS)
-            if lead_in > LEAD_IN_SECONDS:
+            # Joined MPEG streams start their timestamps again.
+            if lead_in > LEAD_IN_SECONDS and part.format not in ("mpeg", "mpegts"):
                 found = _find_by_index(part, index, lead_in, stack) if index else _seek(container, head, lead_in)
                 time, frames = found or (0.0, _frames(stack.enter_context(_container(part))))
             live = partial(_cached_live if isinstance(part.bytes.source, str) else _read_live, part, rate)

@@ -38,7 +38,8 @@ class Split:
         """With the names of the held-out folds, which `description` leaves out where they may be people's."""
         if not re.match(r"test on \d+ of the", self.description):
             return self.description
-        return f"{self.description} (tested: {listing(sorted(set(self.test.table['fold']), key=natural_order))})"
+        tested = sorted(set(self.test.table["fold"]), key=natural_order)
+        return f"{self.description} (tested: {listing(tested)})"
 
     def facts(self) -> dict[str, Any]:
         """What metrics.json says of the split. It names no file, speaker or other source, since it goes to the Hub."""

@@ -10,7 +10,6 @@ import numpy as np
 from ..console import progress
 from ..data.clips import Clips
 from ..data.featurize import with_features
-from ..data.heard import SPLIT_FILE as SPLIT_FILE
 from ..data.heard import seen_in_training
 from ..data.loading import Source, each_source, source_name
 from ..data.opening import in_model_order, open_clips, say_usage

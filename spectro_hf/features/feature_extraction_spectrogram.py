@@ -226,17 +226,19 @@ class SpectrogramFeatureExtractor(FeatureExtractionMixin):
         with torch.autocast("cpu", enabled=False):
             return torch.cat(spectrograms), torch.tensor([len(frames) for frames in spectrograms])
 
-    def used_parts(self, frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """The start and length of each clip without its silent ends, which go only while a whole window is left."""
+    def used_parts(self, frames: Tensor, lengths: Tensor, at_least: int | None = None) -> tuple[Tensor, Tensor]:
+        """The start and length of each clip without its silent ends, which go only while a window is left."""
         if (silent := self.silent_frame_db) is None:
             return torch.zeros_like(lengths), lengths
         levels = torch.cat([frame_levels(piece.float()[..., None]) for piece in frames.split(2**15)])
-        return flagged_parts(levels[:, 0] > silent, lengths, self.num_frames)
+        return flagged_parts(levels[:, 0] > silent, lengths, at_least or self.num_frames)
 
     def window_starts(self, frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """The windows that score a batch: each one's clip and first frame."""
-        offsets, used = self.used_parts(frames, lengths)
+        offsets, used = self.used_parts(frames, lengths, at_least=1)
         clip, starts = window_grid(used, self.num_frames)
+        # `cut` centres the whole clip. Centring its sound instead keeps padding from moving it.
+        offsets = offsets - self.lead_in(used) + self.lead_in(lengths)
         return clip, offsets[clip] + starts
 
     def cut(self, frames: Tensor, lengths: Tensor, starts: Tensor, clip: Tensor | None = None) -> Tensor:

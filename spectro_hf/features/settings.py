@@ -40,9 +40,7 @@ class FeatureOptions:
     representation: Literal["log-mel", "log-mel-delta", "mel", "linear", "mfcc", "cqt"] | None = option(
         None, "What the image shows; by default log-mel."
     )
-    keep_silence: bool = option(
-        False, "Train on and score the silent ends of clips that are longer than the window, too."
-    )
+    keep_silence: bool = option(False, "Keep the silent ends of clips, which are otherwise skipped.")
 
     def check_features(self) -> None:
         limits = {"sampling_rate": (400, 1e6), "window_seconds": (0.01, 600), "n_mels": (16, 1024)}

@@ -59,7 +59,7 @@ def with_audio_input(
     g.Pad(samples, [extractor.n_fft // 2] * 2, output=PADDED)
     _frames(g, extractor)
     silent, width = extractor.silent_frame_db, extractor.num_frames
-    _windows(g, FRAMES if silent is None else _used_part(g, silent, width), width, loop=extractor.loop)
+    _windows(g, FRAMES if silent is None else _used_part(g, silent), width, loop=extractor.loop)
     g.nodes.extend(network.graph.node)
     if multi_label:
         g.Sigmoid(g.ReduceMax(WINDOW_LOGITS, [0], keepdims=0), output="scores")
@@ -122,14 +122,10 @@ def _frames(g: Graph, extractor: SpectrogramFeatureExtractor) -> None:
     g.Mul(g.Log(g.Add(g.Concat(*planes, axis=1), SILENCE_POWER)), 10 / math.log(10), output=FRAMES)
 
 
-def _used_part(g: Graph, silent_db: float, width: int) -> str:
+def _used_part(g: Graph, silent_db: float) -> str:
     power = g.ReduceSum(g.Exp(g.Mul(FRAMES, math.log(10) / 10)), [1, 2], keepdims=0)
     audible = g.Cast(g.Greater(power, 10 ** (silent_db / 10)), to=TensorProto.FLOAT)
-    first, length = g.ArgMax(audible), g.length(FRAMES)
-    span = g.Sub(g.Add(g.ArgMax(audible, select_last_index=1), 1), first)
-    kept = g.Min(g.Max(span, width), length)
-    start = g.Max(g.Min(g.Sub(first, g.Div(g.Max(g.Sub(width, span), 0), 2)), g.Sub(length, kept)), 0)
-    return g.Slice(FRAMES, start, g.Add(start, kept))
+    return g.Slice(FRAMES, g.ArgMax(audible), g.Add(g.ArgMax(audible, select_last_index=1), 1))
 
 
 def _windows(g: Graph, frames: str, width: int, *, loop: bool) -> None:

@@ -14,12 +14,12 @@ from ..console import say
 from ..data.clips import Clips
 from ..data.featurize import feature_extractor_of, with_features
 from ..data.fitting import fit_statistics, say_band, survey
+from ..data.heard import SPLIT_FILE, seen_in_training
 from ..data.loading import Source, each_source, source_name
 from ..data.opening import open_clips, say_usage
 from ..data.splits import Split, make_split
 from ..data.synthetic import SYNTHETIC
 from ..errors import SpectroError, listing
-from ..evaluation.saved_model import SPLIT_FILE, seen_in_training
 from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from ..features.settings import ClipSurvey, describe, tutorial_extractor
 from ..files import read_json
@@ -94,8 +94,8 @@ def split_for(clips: Clips, args: SpectroTrainingArguments) -> Split:
     split = make_split(clips, args, needs_validation=args.needs_validation)
     if args.needs_validation and not len(split.validation):
         raise SpectroError(
-            "Evaluating during training needs a validation split, since the test split must pick nothing. "
-            "Pass --validation_fold or a --validation_size above 0."
+            "Evaluating during training, or choosing an --operating_point, needs a validation split: test data must "
+            "not be used for model selection. Pass --validation_fold or a --validation_size above 0."
         )
     return split
 
@@ -118,7 +118,7 @@ def fitted_to(extractor: SpectrogramFeatureExtractor, split: Split) -> Spectrogr
     _check_classes(split.train)
     sizes = ", ".join(f"{len(part)} {name}" for name, part in split.parts.items() if len(part))
     kind = "multi-label classes" if split.train.multi_label else "classes"
-    say(f"Clips: {sizes}, in {len(split.train.labels)} {kind}. Split: {split.description}.")
+    say(f"Clips: {sizes}, in {len(split.train.labels)} {kind}. Split: {split.local_description}.")
     if untrained := [label for label, count in zip(split.train.labels, split.train.class_counts) if not count]:
         say(f"No training clip has the label {listing(untrained)}, so the model cannot learn it.")
     extractor = copy.deepcopy(extractor)

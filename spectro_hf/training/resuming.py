@@ -27,9 +27,10 @@ MODEL_COPY_PREFIX = "spectro-hf-model-"
 _INCIDENTAL = {
     *("output_dir", "dataset", "cache_dir", "skip_unreadable", "push_to_hub", "hub_model_id", "hub_private_repo"),
     *("hub_revision", "widget_audio", "license", "report_to", "run_name", "log_level", "dataloader_num_workers"),
-    *("resume_from_checkpoint", "save_steps", "label_map", "ignore_files"),
+    *("resume_from_checkpoint", "save_steps", "label_map", "ignore_files", "group_column"),
 }
 WEIGHTS = "starting weights"
+_OLD_SPLIT = "(0.1.0 did not look for sources; for its split, pass --group_column none or the column that it used)"
 FEATURES = "preprocessor_config.json"
 
 
@@ -44,9 +45,12 @@ def run_identity(args: SpectroTrainingArguments, split: Split, weights: str | No
 
 def differences(stored: dict[str, Any], identity: dict[str, Any], args: SpectroTrainingArguments) -> list[str]:
     """0.1.0 did not record the starting weights, so they count as the same unless a fresh start is allowed."""
-    if WEIGHTS not in stored and not args.overwrite_output_dir:
+    is_first_release = WEIGHTS not in stored
+    if is_first_release and not args.overwrite_output_dir:
         stored = {**stored, WEIGHTS: identity[WEIGHTS]}
-    return sorted(name for name in stored.keys() | identity.keys() if stored.get(name) != identity.get(name))
+    names = (stored.keys() | identity.keys()) - _INCIDENTAL
+    changed = sorted(name for name in names if stored.get(name) != identity.get(name))
+    return [f"{name} {_OLD_SPLIT}" if name == "test clips" and is_first_release else name for name in changed]
 
 
 def named_checkpoint(asked: str | os.PathLike | bool | None) -> Path | None:

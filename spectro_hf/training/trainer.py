@@ -48,6 +48,7 @@ from .arguments import SpectroTrainingArguments
 from .augmentation import Augmenter
 from .batches import ClipBatches, EpochSampler, already_collated, training_batches
 from .checkpoints import begin_checkpoint, check_checkpoints, remove_checkpoints
+from .cropping import keeping_counts
 from .deciding import Decision
 from .head_only import EmbeddedBatches, skipping_backbone
 from .outputs import run_folder, write_run
@@ -146,7 +147,7 @@ class SpectroTrainer(Trainer):
         self.decision, self._train_seconds = Decision.planned(args, self.split), 0.0
         self._keeps_checkpoints, self._saved_to = args.keeps_checkpoints, dict[Path, OutputFolder]()
         patches = max(math.prod(extractor.image_size) // backbone.patch_size**2, 1)
-        recipe = args.recipe_for(backbone.recipe)
+        recipe = args.recipe_for(keeping_counts(backbone.recipe, extractor, self.split.train))
         args = args.resolved(recipe, self.split, patches=patches)
         trainer_options.setdefault("optimizer_cls_and_kwargs", recipe_optimizer(recipe, args))
         set_seed(args.seed)
