@@ -8,6 +8,7 @@ import torch
 import yaml
 
 from spectro_hf import SoundClassifier, SpectroTrainer, SpectroTrainingArguments, featurize, split_dataset
+from spectro_hf.training.augmentation import Augmenter
 from spectro_hf.training.batches import EpochSampler
 
 from .helpers import PITCHES, QUICK, ROOT, read_json, run_python, tone, write, write_classes
@@ -67,7 +68,7 @@ def test_saved_settings_repeat_the_run_and_another_seed_does_not(trained, cli, t
     config = trained("vit") / "training_config.yaml"
     assert yaml.safe_load(config.read_text())["head_lr_multiplier"] == 10
     printed = cli("train", "--config", config, "--output_dir", tmp_path / "same").out
-    assert printed.split()[:4] == ["class", "precision", "recall", "F1"]
+    assert ["class", "precision", "recall", "F1", "clips"] in map(str.split, printed.splitlines())
     cli("train", "--config", config, "--output_dir", tmp_path / "other", "--seed", 1)
     assert weights(tmp_path / "same") == weights(trained("vit")) != weights(tmp_path / "other")
     assert (tmp_path / "other" / "split.csv").read_text() == (trained("vit") / "split.csv").read_text()
@@ -116,8 +117,8 @@ def test_each_augmentation_acts_and_all_off_gives_the_evaluation_image(backbones
     plain = extractor.to_model_input(extractor.cut(frames, lengths, torch.zeros(20, dtype=torch.long)))
     assert torch.equal(trainer.augmenter(frames, lengths, targets)[0], plain)
     for name in off:
-        trainer.augmenter.options = trainer.args.changed(**{name: 0.5})
-        image, soft = trainer.augmenter(frames, lengths, targets)
+        augmenter = Augmenter(extractor, trainer.args.changed(**{name: 0.5}), trainer.args.device)
+        image, soft = augmenter(frames, lengths, targets)
         assert not torch.equal(image, plain) and torch.allclose(soft.sum(1), torch.ones(20))
         assert torch.equal(soft, targets) == (name != "mixup_share")
 

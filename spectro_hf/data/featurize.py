@@ -41,7 +41,7 @@ def featurize(
     if extractor.mean is None:
         fit_statistics(extractor, _training_part(clips))
     with without_bars(datasets):
-        joined = concatenate_datasets([source, cached], axis=1)
+        joined = concatenate_datasets([source, cached.remove_columns("peaks")], axis=1)
 
     def part(rows: np.ndarray, *, training: bool) -> Dataset:
         transform = ToPixelValues(extractor, training, len(clips.labels) if clips.multi_label else None)

@@ -84,7 +84,7 @@ def read_columns(source: Listing, options: DataOptions, usage: Usage, *, with_la
     if cuts and cuts.times is not None:
         rows["start"], rows["end"] = cuts.times.T
     taken = [*folds, *groups, *splits, *source.audio_columns, *(cuts.columns if cuts else ())]
-    possible = source_columns(table, taken=[*taken, *labels]) if options.group_column is None else []
+    possible = source_columns(table, taken=[*taken, *labels])
     entries = Entries(origin, rows, source.audio if isinstance(source.audio, Dataset) else None)
     if with_labels:
         choose = partial(label_columns, table, options.label_column, origin=origin, multi_label=options.multi_label)
@@ -98,7 +98,7 @@ def read_columns(source: Listing, options: DataOptions, usage: Usage, *, with_la
         if chosen.names:
             rows["label"] = label_cells(table, chosen, origin)
             entries.class_names = source.class_names.get(chosen.names[0], []) if len(chosen.names) == 1 else []
-    for column in possible:
+    for column in possible if options.group_column is None else ():
         if column not in entries.label_columns:
             rows[POSSIBLE_PREFIX + column] = table[column].map(cell_text)
     entries.rows = rows.reset_index(drop=True)
