@@ -15,7 +15,7 @@ import soundfile
 
 from spectro_hf import SoundClassifier, export_onnx
 from spectro_hf.audio.decoding import read_audio
-from spectro_hf.data.synthetic import coloured_noise
+from spectro_hf.data.sources.synthetic import coloured_noise
 
 from .common import DATA, command, run_command, scratch, seconds_for
 

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 from spectro_hf import SpectroTrainer, SpectroTrainingArguments, featurize, fit_feature_extractor, load_audio_dataset
 from spectro_hf.audio.decoding import read_audio
-from spectro_hf.data.reading import all_cores
+from spectro_hf.data.reading import parallel_map
 from spectro_hf.memory import reusing_memory
 
 from . import tutorial
@@ -33,7 +33,7 @@ def beside_decoding(name: str, clips: Dataset) -> None:
     extractor, paths = fit_feature_extractor(clips), list(clips["audio"])
 
     def decode() -> None:
-        with reusing_memory(), all_cores() as parallel:
+        with reusing_memory(), parallel_map() as parallel:
             parallel(lambda path: len(read_audio(path)), paths)
 
     def features() -> None:
@@ -64,7 +64,7 @@ def main() -> None:
         start, seen = time.perf_counter(), 0
         for batch in trainer.get_train_dataloader():
             targets = torch.nn.functional.one_hot(batch["labels"], 2).float()
-            seen += len(trainer.augmenter(batch["frames"], batch["lengths"], targets)[0])
+            seen += len(trainer.augmenter(batch["frames"], batch["lengths"], targets)[1])
         ours = seen / (time.perf_counter() - start)
         share = trainer.train().metrics["train_samples_per_second"] / ours
         print(f"augmented batches: {ours:.0f} clips/s, tutorial {theirs:.0f}; {share:.1%} of a ResNet-18 step")

@@ -13,11 +13,11 @@ import soxr
 
 from spectro_hf.audio.decoding import read_audio
 from spectro_hf.audio.landmarks import find_peaks
-from spectro_hf.data.opening import open_clips
 from spectro_hf.data.options import ClipOptions
 from spectro_hf.data.origins.links import source_ids
 from spectro_hf.data.origins.near_copies import copy_pairs
-from spectro_hf.data.splits import make_split
+from spectro_hf.data.sources.opening import open_clips
+from spectro_hf.data.splitting.splits import make_split
 from spectro_hf.files import read_json
 
 from .common import DATA, run_command, scratch

@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import inspect
 import re
+import textwrap
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ SHARED = {
     "SpectroTrainingArguments": "Training flags",
     "AugmentationOptions": "Augmentation flags",
     "PositiveClassOptions": "Positive class flag",
+    "DecisionOptions": "Operating point flag",
     "ClassicOptions": "Classic model flags",
 }
 INTRODUCTION = """# Reference
@@ -62,7 +64,7 @@ def commands() -> list[str]:
             rows = [row(action) for action in shown if action.dest != "help"]
             if title := SHARED.get(group.title):
                 shared[title] |= dict.fromkeys(rows)
-                links.append(f"[{title.removesuffix(' flags').lower()}](#{title.lower().replace(' ', '-')})")
+                links.append(link(title))
             elif group.title != "TrainingArguments":
                 own += rows
         takes = f" More flags: {', '.join(links)}." if links else ""
@@ -73,15 +75,31 @@ def commands() -> list[str]:
     return parts
 
 
+def link(title: str) -> str:
+    return f"[{title.removesuffix(' flags').lower()}](#{title.lower().replace(' ', '-')})"
+
+
 def entry(name: str, thing: Any) -> list[str]:
+    groups = [group for group in getattr(thing, "option_group", object).__mro__ if group.__name__ in SHARED]
+    shared = {key: SHARED[group.__name__] for group in groups for key in group.__annotations__}
     call = f"{name}(...)" if callable(thing) else name
     if callable(thing) and not dataclasses.is_dataclass(thing) and thing is not spectro_hf.SpectroError:
         signature = inspect.signature(thing)
         kept = [each.replace(annotation=each.empty) for each in signature.parameters.values() if each.name != "self"]
-        call = f"{name}{signature.replace(parameters=kept, return_annotation=signature.empty)}"
-    text, _, arguments = inspect.getdoc(thing).partition("\n\nArgs:\n")
-    items = re.sub(r"(?m)^    (\S+):", r"- `\1`:", arguments).replace("\n        ", " ")
-    return [f"`{call}`", text, *[items] * bool(items)]
+        own = [each for each in kept if each.name not in shared and not each.name.startswith("_")]
+        call = f"{name}{signature.replace(parameters=own, return_annotation=signature.empty)}"
+        call = f"{call[:-1]}, ...)" if shared else call
+    text, *sections = re.split(r"\n\n(Args|Returns|Example):\n", inspect.getdoc(thing))
+    parts = [f"`{call}`", text]
+    for title, body in zip(sections[::2], map(textwrap.dedent, sections[1::2])):
+        if title == "Args":
+            items = [line.split(":", 1) for line in body.replace("\n    ", " ").splitlines()]
+            lines = [f"- `{key}`:{meaning}" for key, meaning in items if key not in shared]
+            links = ", ".join(link(title) for title in dict.fromkeys(shared.values()))
+            parts.append("\n".join([*lines, *[f"- As keywords, these flags: {links}."] * bool(shared)]))
+        else:
+            parts.append(f"Returns: {body}" if title == "Returns" else f"```pycon\n{body}\n```")
+    return parts
 
 
 def names() -> list[str]:

@@ -9,40 +9,40 @@ __version__ = "0.1.0"
 _HOMES = {
     "SoundClassifier": "inference.classifier",
     "SpectroError": "errors",
-    "SpectroTrainer": "training.trainer",
+    "SpectroTrainer": "runs.spectro_trainer",
     "SpectroTrainingArguments": "training.arguments",
-    "SpectrogramFeatureExtractor": "features.feature_extraction_spectrogram",
-    "compare": "training.comparison",
-    "cross_validate": "training.cross_validation",
-    "evaluate_model": "evaluation.saved_model",
-    "export_onnx": "inference.export",
-    "feature_extractor_of": "data.featurize",
-    "featurize": "data.featurize",
-    "fit_feature_extractor": "data.fitting",
+    "SpectrogramFeatureExtractor": "frontends.feature_extraction_spectrogram",
+    "compare": "runs.comparison",
+    "cross_validate": "runs.cross_validation",
+    "evaluate_model": "runs.evaluating",
+    "export_onnx": "export.exporting",
+    "feature_extractor_of": "data.features.featurize",
+    "featurize": "data.features.featurize",
+    "fit_feature_extractor": "data.features.fitting",
     "inspect_dataset": "data.inspection",
-    "load_audio_dataset": "data.loading",
+    "load_audio_dataset": "data.sources.loading",
     "push_model": "hub.push",
-    "split_dataset": "data.splits",
+    "split_dataset": "data.splitting.splits",
 }
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
-    from .data.featurize import feature_extractor_of as feature_extractor_of
-    from .data.featurize import featurize as featurize
-    from .data.fitting import fit_feature_extractor as fit_feature_extractor
+    from .data.features.featurize import feature_extractor_of as feature_extractor_of
+    from .data.features.featurize import featurize as featurize
+    from .data.features.fitting import fit_feature_extractor as fit_feature_extractor
     from .data.inspection import inspect_dataset as inspect_dataset
-    from .data.loading import load_audio_dataset as load_audio_dataset
-    from .data.splits import split_dataset as split_dataset
+    from .data.sources.loading import load_audio_dataset as load_audio_dataset
+    from .data.splitting.splits import split_dataset as split_dataset
     from .errors import SpectroError as SpectroError
-    from .evaluation.saved_model import evaluate_model as evaluate_model
-    from .features.feature_extraction_spectrogram import SpectrogramFeatureExtractor as SpectrogramFeatureExtractor
+    from .export.exporting import export_onnx as export_onnx
+    from .frontends.feature_extraction_spectrogram import SpectrogramFeatureExtractor as SpectrogramFeatureExtractor
     from .hub.push import push_model as push_model
     from .inference.classifier import SoundClassifier as SoundClassifier
-    from .inference.export import export_onnx as export_onnx
+    from .runs.comparison import compare as compare
+    from .runs.cross_validation import cross_validate as cross_validate
+    from .runs.evaluating import evaluate_model as evaluate_model
+    from .runs.spectro_trainer import SpectroTrainer as SpectroTrainer
     from .training.arguments import SpectroTrainingArguments as SpectroTrainingArguments
-    from .training.comparison import compare as compare
-    from .training.cross_validation import cross_validate as cross_validate
-    from .training.trainer import SpectroTrainer as SpectroTrainer
 
 
 def __getattr__(name: str) -> Any:

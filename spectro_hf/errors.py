@@ -1,4 +1,4 @@
-"""The error that users can act on, and helpers for its wording."""
+"""The error that users can act on, and helpers for its wording. This file is copied into checkpoints."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -7,10 +7,14 @@ from types import ModuleType
 
 
 class SpectroError(ValueError):
-    """Bad input. The message names the file, row or flag, and the way out."""
+    """Bad input. The message names the file, row or flag, and how to fix it."""
 
 
-def listing(items: Iterable[object], most: int = 12) -> str:
+class FileAccessError(SpectroError, OSError):
+    """The system could not read or write a file."""
+
+
+def join_names(items: Iterable[object], most: int = 12) -> str:
     """Join items with commas, counting those past `most`."""
     names = [str(item) for item in items]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,7 +1,9 @@
 """Options are dataclass fields, described once for Python, flags and YAML."""
 
 from dataclasses import field, fields
-from typing import Any
+from typing import Any, TypeVar
+
+Group = TypeVar("Group")
 
 
 def option(default: Any, description: str) -> Any:
@@ -12,3 +14,8 @@ def option(default: Any, description: str) -> Any:
 def values_of(options: object, group: type) -> dict[str, Any]:
     """The values that `options` holds for the fields of the dataclass `group`."""
     return {entry.name: getattr(options, entry.name) for entry in fields(group)}
+
+
+def options_of(options: object, group: type[Group]) -> Group:
+    """One group's options, out of an object that holds more."""
+    return group(**values_of(options, group))

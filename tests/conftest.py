@@ -109,6 +109,7 @@ def trained(tmp_path_factory, backbones, tones, awkward_table, chords):
     """Checkpoints by name, each trained once through the command line."""
     runs = {name: ("--model", path, "--dataset", tones, *QUICK) for name, path in backbones.items()}
     runs["ast"] = ("--model", backbones["ast"], "--dataset", tones, *QUICK[4:])
+    runs["wav2vec2"] = ("--model", backbones["wav2vec2"], "--dataset", tones, *QUICK[4:], "--frozen_share", 0)
     runs["ast-from-vit"] = (
         "--model",
         backbones["vit"],

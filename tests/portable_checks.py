@@ -95,14 +95,20 @@ def evaluator_accuracy(folder, clips):
     classify = pipeline(TASK, model=folder, trust_remote_code=True)
     numbers, files = classify.model.config.label2id, sorted(Path(clips).rglob("*.wav"))
     data = Dataset.from_dict({"file": list(map(str, files)), "label": [numbers[file.parent.name] for file in files]})
-    return evaluate.evaluator(TASK).compute(classify, data, metric=Accuracy(), label_mapping=numbers)["accuracy"]
+    evaluator = evaluate.evaluator(TASK)
+    evaluator.prepare_pipeline = lambda **_: classify  # As docs/hub.md says.
+    return evaluator.compute(classify, data, metric=Accuracy(), label_mapping=numbers)["accuracy"]
 
 
 def main():
     clip, long_clip, clips, *folders = sys.argv[1:]
     found = {"transformers": transformers.__version__}
     for folder in folders:
-        checks = stock_checks(folder, clip) if folder.startswith("ast") else remote_checks(folder, clip, long_clip)
+        checks = (
+            stock_checks(folder, clip)
+            if folder.startswith(("ast", "wav2vec2"))
+            else remote_checks(folder, clip, long_clip)
+        )
         found[folder] = checks | shared_checks(folder, clip)
     print(json.dumps(found | {"evaluator": evaluator_accuracy("resnet.v1", clips)}))
 

@@ -9,12 +9,12 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from spectro_hf.cli.printing import print_metrics
 from spectro_hf.data.clips import Clips
-from spectro_hf.data.splits import Split
+from spectro_hf.data.splitting.splits import Split
 from spectro_hf.evaluation.metadata_baseline import cross_validated_metadata_scores, metadata_scores
-from spectro_hf.evaluation.report import render
 from spectro_hf.evaluation.results import Results
 from spectro_hf.evaluation.significance import lead_over
-from spectro_hf.training.folds import pooled
+from spectro_hf.reports.report import render
+from spectro_hf.runs.folds import pooled
 
 from .helpers import QUICK, read_json, tone, write
 

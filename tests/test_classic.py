@@ -9,14 +9,15 @@ import torch
 from PIL import Image
 
 from spectro_hf import SoundClassifier, SpectroTrainer, SpectroTrainingArguments
-from spectro_hf.evaluation.pictures import PITCH_CLASSES, chroma, overview_figure
-from spectro_hf.features.settings import ClipSurvey, FeatureOptions, choose_extractor
+from spectro_hf.frontends.log_mel_settings import choose_log_mel
+from spectro_hf.frontends.options import FeatureOptions
+from spectro_hf.frontends.summary import choose_summary
+from spectro_hf.frontends.survey import ClipSurvey
 from spectro_hf.models.classic import classic_models
-from spectro_hf.models.registry import open_model
 from spectro_hf.models.shallow import Shallow
-from spectro_hf.models.small_net import summary_extractor
-from spectro_hf.training import cross_validation
-from spectro_hf.training.preparation import prepare_split
+from spectro_hf.reports.pictures import PITCH_CLASSES, chroma, overview_figure
+from spectro_hf.runs import cross_validation
+from spectro_hf.runs.preparation import family_for, prepare_experiment
 
 from .helpers import PITCHES, read_json, tone, write_classes
 
@@ -37,7 +38,7 @@ SURVEY = [ClipSurvey.of(tone(1000, 1), 8000)]
 
 @pytest.mark.parametrize("representation", ["log-mel", "log-mel-delta", "mel", "linear", "cqt"])
 def test_representations_put_a_tone_at_its_frequency_and_take_one_sample(representation):
-    extractor = choose_extractor(SURVEY, FeatureOptions(representation=representation))
+    extractor = choose_log_mel(SURVEY, FeatureOptions(representation=representation))
     samples = np.sin(2 * np.pi * 1000 * np.arange(8000) / 8000) / 9
     assert extractor.frequencies[extractor(samples)["pixel_values"][0, 0].mean(1).argmax()] == pytest.approx(
         1000, rel=0.03
@@ -46,19 +47,19 @@ def test_representations_put_a_tone_at_its_frequency_and_take_one_sample(represe
 
 
 def test_mfcc_is_the_dct_of_log_mel():
-    mfcc, log_mel = (choose_extractor(SURVEY, FeatureOptions(representation=name)) for name in ("mfcc", "log-mel"))
+    mfcc, log_mel = (choose_log_mel(SURVEY, FeatureOptions(representation=name)) for name in ("mfcc", "log-mel"))
     ours, plain = (extractor(tone(700))["pixel_values"][0, 0].numpy() * 20 - 60 for extractor in (mfcc, log_mel))
     assert np.allclose(ours, scipy.fft.dct(plain, axis=0, norm="ortho"), atol=0.02)
 
 
 def test_the_summary_vector_holds_what_it_says():
-    extractor = summary_extractor(SURVEY, FeatureOptions())
+    extractor = choose_summary(SURVEY, FeatureOptions())
     samples = librosa.tone(440, sr=8000, duration=1).astype(np.float32) / 2
-    vector = extractor.spectrogram(samples).flatten().float().numpy()
+    vector = extractor.encode(samples).flatten().float().numpy()
     assert len(vector) == 196 and extractor.frequencies[vector[:128].argmax()] == pytest.approx(440, rel=0.03)
     assert PITCH_CLASSES[vector[168:180].argmax()] == "A"
     assert vector[193:195] == pytest.approx([880 / 8000, 20 * np.log10(0.5 / 2**0.5)], rel=0.01)
-    assert all(extractor.spectrogram(clip).isfinite().all() for clip in (np.ones(1), np.zeros(500), tone(900, 0.01)))
+    assert all(extractor.encode(clip).isfinite().all() for clip in (np.ones(1), np.zeros(500), tone(900, 0.01)))
 
 
 @pytest.fixture(scope="module")
@@ -108,9 +109,9 @@ def test_a_failure_loses_nothing_and_a_rerun_skips_what_is_done(awkward_table, c
     assert "Did you mean knn" in cli(*compare, "knm", "svm", code=1).err
     table = pd.read_csv(tmp_path / "leaderboard.csv", index_col="model")
     assert table["accuracy_std"]["svm"] > 0 and "not a folder" in table["error"]["knm"]
-    trained, original = [], cross_validation.train_and_test
+    trained, original = [], cross_validation.fit
     monkeypatch.setattr(
-        cross_validation, "train_and_test", lambda model, *more: trained.append(model.name) or original(model, *more)
+        cross_validation, "fit", lambda experiment: trained.append(experiment.family.name) or original(experiment)
     )
     cli(*compare, "knn", "svm")
     assert {"knn", "svm"} < set(cli(*compare, "knn").out.split())
@@ -138,9 +139,9 @@ def test_what_is_fitted_depends_on_the_training_clips_alone(tmp_path, name, opti
         write_classes(tmp_path / run / "train", first=train_first, each=5)
         write_classes(tmp_path / run / "test", test_pitches, first=50, each=5)
         args = SpectroTrainingArguments(str(tmp_path / "o"), model=name, **options)
-        if not isinstance(model := open_model(name, args), Shallow):
+        if not isinstance(model := family_for(args), Shallow):
             return np.array(fitted(SpectroTrainer(args=args, dataset=tmp_path / run)))
-        model.fit(prepare_split(tmp_path / run, args, model, None)[0], seed=0)
+        model.fit(prepare_experiment(model, tmp_path / run, args).split, seed=0)
         return np.array(fitted(model))
 
     first = fit("a", 0, PITCHES)
@@ -151,12 +152,12 @@ def test_what_is_fitted_depends_on_the_training_clips_alone(tmp_path, name, opti
 def test_a_backbone_takes_another_representation(train_resnet, tmp_path):
     train_resnet(tmp_path, "--representation", "mfcc")
     assert read_json(tmp_path / "metrics.json")["accuracy"] > 0.8
-    assert SoundClassifier.from_pretrained(tmp_path).torch_engine.extractor.representation == "mfcc"
+    assert SoundClassifier.from_pretrained(tmp_path).torch_engine.front_end.representation == "mfcc"
 
 
 def test_plot_has_true_axes(trained, tones, cli, tmp_path):
     samples = torch.sin(2 * torch.pi * 1000 * torch.arange(16_000) / 8000).numpy()
-    axes = overview_figure(samples, 8000, choose_extractor(SURVEY, FeatureOptions()), "").axes[1]
+    axes = overview_figure(samples, 8000, choose_log_mel(SURVEY, FeatureOptions()), "").axes[1]
     ticks = {label.get_text(): place for label, place in zip(axes.get_yticklabels(), axes.get_yticks())}
     assert axes.images[0].get_array().mean(1).argmax() == pytest.approx(ticks["1k"], abs=1) and axes.get_xlim() == (
         0,

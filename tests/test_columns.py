@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spectro_hf import SpectroError, inspect_dataset, load_audio_dataset
-from spectro_hf.data.sources import paths
-from spectro_hf.data.sources.file_tree import FileTree
+from spectro_hf.data.entries import paths
+from spectro_hf.data.entries.file_tree import FileTree
 from spectro_hf.data.tables.files import table_of
 from spectro_hf.data.tables.text import read_rows
 from spectro_hf.data.tables.times import read_seconds

@@ -13,13 +13,13 @@ from sklearn import metrics as reference
 from transformers import AutoFeatureExtractor, AutoModelForImageClassification, pipeline
 
 from spectro_hf import SoundClassifier
+from spectro_hf.apps.demo import build_app
 from spectro_hf.cli.main import main
-from spectro_hf.evaluation import statements
 from spectro_hf.evaluation.operating_point import Target, fit_operating_point
 from spectro_hf.evaluation.positive_class import PositiveClassOptions
 from spectro_hf.evaluation.results import Results
 from spectro_hf.evaluation.roc import Curve
-from spectro_hf.hub.app import build_app
+from spectro_hf.reports import statements
 
 from .helpers import QUICK, RATE, read_json, tone, write
 from .test_baselines import clips_of

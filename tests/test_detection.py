@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 from spectro_hf import SoundClassifier, SpectroError, load_audio_dataset
 from spectro_hf.audio.samples import resample
-from spectro_hf.data.synthetic import coloured_noise
-from spectro_hf.evaluation.soundscapes import event_metrics
+from spectro_hf.data.sources.synthetic import coloured_noise
+from spectro_hf.detection.events import Events
 
 from .helpers import PITCHES, QUICK, RATE, read_json, tone, write
 
@@ -108,7 +108,7 @@ def test_each_sample_is_transformed_once_and_memory_does_not_follow_length(class
 
 
 def test_a_slow_model_skips_windows_and_does_not_fall_behind(classifier, monkeypatch):
-    clock, original = [0.0], classifier.engine.score_windows
+    clock, original = [0.0], classifier.engine.score_sounds
 
     def slow(windows):
         clock[0] += 0.3  # Three hops.
@@ -120,7 +120,7 @@ def test_a_slow_model_skips_windows_and_does_not_fall_behind(classifier, monkeyp
             yield chunk
 
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    monkeypatch.setattr(classifier.engine, "score_windows", slow)
+    monkeypatch.setattr(classifier.engine, "score_sounds", slow)
     results = [(clock[0] - 0.3 - result["end"], result) for result in classifier.listen(microphone(0.3), RATE)]
     assert max(lag for lag, _ in results) < 1.3
     assert (
@@ -246,5 +246,8 @@ def test_a_soundscape_plants_held_out_clips_at_the_stated_ratio(trained, tones, 
 def test_event_metrics_count_repeats_and_wrong_classes_as_false_alarms():
     planted = pd.DataFrame([(0, 4, "a"), (10, 12, "b")], columns=["start", "end", "label"])
     detected = pd.DataFrame([(0, 1, "a"), (2, 3, "a"), (10, 12, "a"), (20, 21, "b")], columns=planted.columns)
-    found = event_metrics(planted, detected, 1800)
+    checked = {"a.wav": 1000, "b.wav": 800}
+    reference = Events(planted.assign(file="a.wav"), checked)
+    assert Events(planted.assign(file="b.wav"), checked).scored_against(reference)["recall"] == 0
+    found = Events(detected.assign(file="a.wav"), checked).scored_against(reference)
     assert (found["precision"], found["recall"], found["false_alarms_per_hour"]) == (0.25, 0.5, 6)

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from transformers import AutoModel, AutoModelForImageClassification
 
 from spectro_hf import SoundClassifier, SpectroError, SpectroTrainer, export_onnx
-from spectro_hf.models.backbone import Backbone
+from spectro_hf.models.family import ModelFamily
 from spectro_hf.models.recipe import CONVOLUTIONAL, EFFICIENTNET
 
 from .helpers import QUICK, read_json, run_without_library, tone
@@ -90,7 +90,7 @@ def test_int8_rounds_only_the_weights_of_a_model_with_an_efficientnet(trained, t
 
 
 def test_the_card_credits_every_member(backbones, train_resnet, tmp_path, monkeypatch):
-    monkeypatch.setattr(Backbone, "hub_id", property(lambda self: f"someone/{self.config.model_type}"))
+    monkeypatch.setattr(ModelFamily, "hub_id", property(lambda self: f"someone/{self.config.model_type}"))
     train_resnet(tmp_path, "--model", backbones["ensemble"], "--max_steps", 1)
     card, members = ModelCard.load(tmp_path / "README.md"), ["someone/resnet", "someone/timm_wrapper"]
     assert card.data.base_model == members and all(f"(https://huggingface.co/{name})" in card.text for name in members)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spectro_hf.training.trainer import SpectroTrainer
+from spectro_hf.training.trainer import ExperimentTrainer
 
 from .helpers import QUICK, read_json, write_classes
 
@@ -27,7 +27,7 @@ def test_cv_finds_the_mislabelled_clip_and_resumes_at_the_unfinished_fold(
     assert pd.read_csv(tmp_path / "whole" / "suspects.csv")["file"][0] == "tones/low/2.wav"
     assert "<audio" in (tmp_path / "whole" / "report.html").read_text()
 
-    started, train = [], SpectroTrainer.train
+    started, train = [], ExperimentTrainer.train
 
     def killed_in_second_fold(trainer):
         started.append(trainer.args.output_dir[-1])
@@ -35,7 +35,7 @@ def test_cv_finds_the_mislabelled_clip_and_resumes_at_the_unfinished_fold(
             raise KeyboardInterrupt
         return train(trainer)
 
-    monkeypatch.setattr(SpectroTrainer, "train", killed_in_second_fold)
+    monkeypatch.setattr(ExperimentTrainer, "train", killed_in_second_fold)
     cli(*cv, tmp_path / "broken", code=130)
     cli(*cv, tmp_path / "broken")
     assert started == ["1", "2", "2", "3"]

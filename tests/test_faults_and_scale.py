@@ -39,9 +39,9 @@ def test_killed_in_features_training_and_saving_it_ends_as_an_unbroken_run(train
     train = ("train", "--config", trained("vit") / "training_config.yaml", "--output_dir", tmp_path / "o")
     train += ("--cache_dir", tmp_path / "cache")
     for place in (
-        ("spectro_hf.data.cache", "examine", 30),
-        ("spectro_hf.training.trainer:SpectroTrainer", "compute_loss", 25),
-        ("spectro_hf.training.outputs", "write_card", 1),
+        ("spectro_hf.data.features.cache", "examine", 30),
+        ("spectro_hf.training.trainer:ExperimentTrainer", "compute_loss", 25),
+        ("spectro_hf.runs.outputs", "write_card", 1),
     ):
         assert run_python("-c", KILLER, *place, *train, check=False).returncode == -signal.SIGKILL
     assert "other seed" in cli(*train, "--seed", 5, code=2).err
@@ -102,7 +102,7 @@ def test_a_full_disk_leaves_the_last_model_whole(trained, cli, tmp_path):
 
 def test_two_processes_featurise_and_count_each_clip_once(backbones, tones, cli, tmp_path):
     (script := tmp_path / "counted.py").write_text(
-        "import sys, spectro_hf.data.cache as cache, spectro_hf.cli.main as cli\n"
+        "import sys, spectro_hf.data.features.cache as cache, spectro_hf.cli.main as cli\n"
         "original, cache.MOST_SHARD_CLIPS = cache.examine, 5\n"
         f"seen = open(r'{tmp_path}/seen', 'a', buffering=1)\n"
         "cache.examine = lambda row, *more: seen.write(row['audio'] + chr(10)) and original(row, *more)\n"

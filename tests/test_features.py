@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 from transformers import ASTFeatureExtractor
 
 from spectro_hf import SpectrogramFeatureExtractor
-from spectro_hf.features.kaldi import KaldiFeatureExtractor
-from spectro_hf.features.settings import ClipSurvey, FeatureOptions, choose_extractor
-from spectro_hf.features.windowing import window_grid
+from spectro_hf.frontends.kaldi import KaldiFrontEnd
+from spectro_hf.frontends.log_mel_settings import choose_log_mel
+from spectro_hf.frontends.options import FeatureOptions
+from spectro_hf.frontends.survey import ClipSurvey
+from spectro_hf.frontends.windowing import window_grid
 
 from .helpers import tone
 
@@ -99,7 +101,7 @@ def test_statistics_standardise_and_settings_survive_saving(tmp_path):
 )
 def test_settings_suit_the_clips(hertz, rate, seconds, expected_rate):
     clips = [tone(hertz, seconds, seed, rate) + np.resize(NOISE, round(rate * seconds)) / 5 for seed in range(4)]
-    extractor = choose_extractor([ClipSurvey.of(clip, rate) for clip in clips], FeatureOptions())
+    extractor = choose_log_mel([ClipSurvey.of(clip, rate) for clip in clips], FeatureOptions())
     assert extractor.sampling_rate == expected_rate and extractor.f_max > hertz * 1.05
     assert seconds <= extractor.window_seconds < seconds * 1.15
     assert extractor.filters.sum(0).min() > 0.99
@@ -107,8 +109,8 @@ def test_settings_suit_the_clips(hertz, rate, seconds, expected_rate):
 
 def test_an_empty_top_is_dropped_and_flags_win():
     surveys = [ClipSurvey.of(np.sin(np.arange(88_200, dtype=np.float32) / 50), 44_100)]
-    assert choose_extractor(surveys, FeatureOptions()).f_max <= 1000
-    chosen = choose_extractor(surveys, FeatureOptions(sampling_rate=22_050, f_min=100, f_max=9000, window_seconds=1))
+    assert choose_log_mel(surveys, FeatureOptions()).f_max <= 1000
+    chosen = choose_log_mel(surveys, FeatureOptions(sampling_rate=22_050, f_min=100, f_max=9000, window_seconds=1))
     assert (chosen.sampling_rate, chosen.f_min, chosen.f_max, round(chosen.window_seconds)) == (22_050, 100, 9000, 1)
 
 
@@ -116,4 +118,4 @@ def test_an_empty_top_is_dropped_and_flags_win():
 def test_ast_features_are_those_of_the_stock_extractor(length):
     stock = ASTFeatureExtractor(num_mel_bins=64, max_length=64)
     theirs = stock(NOISE[:length], sampling_rate=16_000, return_tensors="pt")["input_values"]
-    assert torch.allclose(KaldiFeatureExtractor.from_stock(stock)(NOISE[:length])["input_values"], theirs, atol=2e-3)
+    assert torch.allclose(KaldiFrontEnd.from_stock(stock)(NOISE[:length])["input_values"], theirs, atol=2e-3)

@@ -8,7 +8,7 @@ from transformers import AutoModelForImageClassification, Trainer, TrainingArgum
 
 from spectro_hf import SpectroError, SpectrogramFeatureExtractor, featurize, fit_feature_extractor, split_dataset
 from spectro_hf.audio.decoding import read_audio
-from spectro_hf.data import cache
+from spectro_hf.data.features import cache
 
 from .helpers import tone, write, write_classes
 

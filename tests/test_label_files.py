@@ -11,7 +11,7 @@ import pytest
 from datasets import Dataset, DatasetDict
 
 from spectro_hf import SpectroError, inspect_dataset, load_audio_dataset
-from spectro_hf.inference.event_formats import SUFFIXES
+from spectro_hf.detection.events import SUFFIXES
 
 from .helpers import QUICK, cuts_of, encode, labels_of, put, tone, touch, wav_bytes, write
 

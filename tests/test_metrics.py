@@ -4,8 +4,8 @@ from scipy.special import softmax
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from spectro_hf.evaluation.calibration import fit_temperature, fit_thresholds
 from spectro_hf.evaluation.metrics import accuracy_interval, compute_metrics
+from spectro_hf.tasks.calibration import fit_temperature, fit_thresholds
 
 
 @pytest.mark.parametrize("classes", [2, 5])

@@ -13,7 +13,7 @@ from spectro_hf import SoundClassifier, SpectroError
 from .helpers import ROOT, read_json, run_without_library, tone, write
 
 REMOTE = ["resnet", "vit", "dinov2", "timm-vit", "timm-resnet", "multi-label", "awkward"]
-STOCK = ["ast", "ast-from-vit"]
+STOCK = ["ast", "ast-from-vit", "wav2vec2"]
 
 
 @pytest.fixture(scope="module")
@@ -47,10 +47,15 @@ def test_auto_classes_initialise_nothing(outside, name):
 
 
 @pytest.mark.parametrize("name", STOCK)
-def test_an_ast_needs_no_remote_code(outside, trained, name):
+def test_audio_models_need_no_remote_code(outside, name):
     found, short, _ = outside(name)
-    assert found["classes"] == ["AudioClassificationPipeline", "ASTForAudioClassification", "ASTFeatureExtractor"]
-    assert found["scores"] == short and read_json(trained(name) / "config.json")["max_length"] < 50
+    model = "Wav2Vec2ForSequenceClassification" if name == "wav2vec2" else "ASTForAudioClassification"
+    assert found["classes"] == ["AudioClassificationPipeline", model, f"{model.partition('For')[0]}FeatureExtractor"]
+    assert found["scores"] == short
+
+
+def test_an_ast_is_as_long_as_the_clips(trained):
+    assert read_json(trained("ast") / "config.json")["max_length"] < 50
 
 
 @pytest.mark.parametrize("name", REMOTE + STOCK)
@@ -65,8 +70,10 @@ def test_the_evaluator_accepts_the_pipeline(outside):
 
 
 def test_remote_code_is_the_librarys_own(trained):
-    ours = (ROOT / "spectro_hf" / "features" / "feature_extraction_spectrogram.py").read_text()
-    assert (trained("vit") / "feature_extraction_spectrogram.py").read_text() == ours.replace("..audio.", ".")
+    ours = (ROOT / "spectro_hf" / "frontends" / "feature_extraction_spectrogram.py").read_text()
+    assert (trained("vit") / "feature_extraction_spectrogram.py").read_text() == ours.replace("..tasks.", ".").replace(
+        "..e", ".e"
+    )
 
 
 def test_a_later_format_and_pickled_weights_are_refused(trained, tmp_path):

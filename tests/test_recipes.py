@@ -1,6 +1,8 @@
 """`--recipe`, `--freeze_backbone`, and the shortcuts that make training quick without changing what it computes."""
 
+import re
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -13,12 +15,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 from torch import nn
-from transformers import AutoModelForImageClassification, ViTConfig
+from transformers import AutoModelForImageClassification, Trainer, ViTConfig
 
-from benchmarks import gpu, tutorial
+from benchmarks import common, gpu, tutorial
 from spectro_hf import SoundClassifier, SpectroError, SpectroTrainer, SpectroTrainingArguments, export_onnx
-from spectro_hf.models.backbone import head_of
 from spectro_hf.models.recipe import CONVOLUTIONAL, TUTORIAL
+from spectro_hf.tasks.task import MULTI_LABEL, SINGLE_LABEL
 from spectro_hf.training import batches
 
 from .helpers import PITCHES, read_json, tone, write, write_classes
@@ -63,7 +65,7 @@ def test_the_tutorial_recipe_gives_the_tutorials_image_and_settings(backbones, c
     expected |= {"lr_scheduler_type": "constant", "weight_decay": 0, "patch_keep": 1, "frozen_share": 0, "gain_db": 0}
     assert settings | expected == settings
     assert "| max_steps | 1 |" in (card := (out / "README.md").read_text()) and "num_train_epochs" not in card
-    ours = SoundClassifier.from_pretrained(out).engine.extractor(tone(2800, 1, 3, 22_050))["pixel_values"][0]
+    ours = SoundClassifier.from_pretrained(out).engine.front_end(tone(2800, 1, 3, 22_050))["pixel_values"][0]
     inside = np.s_[..., 10:-10]  # torchaudio mirrors the ends, where we pad with silence.
     assert torch.allclose(ours[inside], tutorial.to_image({"audio": clip})["pixel_values"][inside], 0.01, 0.02)
     assert export_onnx(out, tmp_path / "onnx", dataset=tmp_path / "clips")["same_top_class"] == 1
@@ -148,13 +150,14 @@ def test_a_frozen_backbone_meets_each_window_once_and_the_head_scores_as_predict
     train, validation = trainer.split.train, trainer.split.validation
     extractor = trainer.processing_class
     once, twice = (
-        len(extractor.window_outputs(lambda x: x, *part.frames(range(len(part))))[0]) for part in (train, validation)
+        len(extractor.window_outputs(lambda x: next(iter(x.values())), *part.frames(range(len(part))))[0])
+        for part in (train, validation)
     )
     assert len(train) < once and windows == once + 2 * twice  # Calibration scores the validation clips again.
     losses = [entry["eval_loss"] for entry in trainer.state.log_history if "eval_loss" in entry]
     with torch.no_grad():
-        for parameter in head_of(trainer.model).parameters():
-            parameter *= trainer.temperature
+        for parameter in trainer.head.parameters():
+            parameter *= trainer.decision.temperature
     assert losses[0] > losses[-1] == pytest.approx(trainer.evaluate()["eval_loss"], rel=1e-4)
 
 
@@ -180,23 +183,23 @@ def test_a_step_reads_no_value_back_from_the_device(backbones, tones, tmp_path, 
     )
     trainer, meta = SpectroTrainer(backbones[model], args, dataset=tones), torch.device("meta")
     trainer.train_dataset = batches.ResidentBatches(trainer.split.train, meta)
-    trainer.augmenter = type(trainer.augmenter)(trainer.processing_class, trainer.args, meta)
+    trainer.augmenter = type(trainer.augmenter)(trainer.processing_class, trainer.args, trainer.task, meta)
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # It knows no meta device.
     trainer._hits = trainer._hits.to(meta)
     batch = {name: values.to(meta) for name, values in trainer.train_dataset.__getitems__([3, 1, 4, 15]).items()}
     trainer.compute_loss(trainer.model.train().to(meta), batch).backward()
-    assert head_of(trainer.model).weight.grad.is_meta
+    assert trainer.head[0].weight.grad.is_meta
 
 
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_mixup_adds_the_power_of_the_clip_whose_label_it_adds(backbones, tones, tmp_path, multi_label):
     off = {"noise_share": 0, "gain_db": 0, "equaliser_db": 0, "use_cpu": True}
     trainer = SpectroTrainer(backbones["resnet"], arguments(tmp_path, mixup_share=0.5, **off), dataset=tones)
-    extractor, trainer.augmenter.multi_label = trainer.processing_class, multi_label
+    extractor, trainer.augmenter.task = trainer.processing_class, MULTI_LABEL if multi_label else SINGLE_LABEL
     extractor.mean, extractor.std, extractor.floor_db = [[0.0]], [[1.0]], -140.0
     frames = (torch.eye(32)[:, None] * 120 - 140).repeat_interleave(64, 0)  # Clip i has -20 dB in band i.
     image, targets = trainer.augmenter(frames, torch.full((32,), 64), torch.eye(32))
-    amplitudes = 10 ** ((image[:, 0, :, 0] + 20) / 20)
+    amplitudes = 10 ** ((image["pixel_values"][:, 0, :, 0] + 20) / 20)
     shares = amplitudes / amplitudes.sum(1, keepdim=True)
     assert (targets > 0).sum(1).tolist() == [1] * 16 + [2] * 16
     assert torch.allclose(targets, (4 * shares).clamp(max=1) if multi_label else shares, atol=1e-3)
@@ -214,14 +217,24 @@ def test_a_crop_that_missed_the_sound_is_drawn_again(backbones, tones, tmp_path)
     frames = torch.full((1000, 1, 32), -70.0).index_fill(0, torch.arange(470), -20.0)
 
     def share_missed(prefer_loud):
-        trainer.augmenter.options = trainer.args.changed(prefer_loud=prefer_loud)
-        images, _ = trainer.augmenter(frames, torch.tensor([1000]), torch.ones(1000, 1), torch.zeros(1000, dtype=int))
+        trainer.augmenter.amounts["prefer_loud"] = prefer_loud
+        inputs, _ = trainer.augmenter(frames, torch.tensor([1000]), torch.ones(1000, 1), torch.zeros(1000, dtype=int))
+        images = inputs["pixel_values"]
         return float((images.flatten(1).amax(1) < (images.max() + images.min()) / 2).float().mean())
 
     assert (share_missed(False), share_missed(True)) == pytest.approx((0.5, 0.25), abs=0.05)
 
 
-def test_the_gpu_benchmark_runs_on_any_device(capsys):
+def test_the_gpu_benchmark_reports_each_trainers_own_rate(capsys, monkeypatch):
+    """Under a clock that counts steps: ours take one second each, and the plain Trainer's four."""
+    now, step = [0.0], Trainer.training_step
+
+    def timed_step(trainer, *more, **options):
+        now[0] += 1 if isinstance(trainer, SpectroTrainer) else 4
+        return step(trainer, *more, **options)
+
+    monkeypatch.setattr(Trainer, "training_step", timed_step)
+    monkeypatch.setattr(common, "time", SimpleNamespace(perf_counter=lambda: now[0]))
     vit = ViTConfig(hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16, num_labels=10)
     gpu.compare({"tiny": vit}, clips=30, steps=3, compiled=False)
-    assert capsys.readouterr().out.count("clips/s") == 2
+    assert re.search(r"of 16\n  plain Trainer: 4 clips/s.*\n  ours: 16 clips/s.*, 4.0x", capsys.readouterr().out)

@@ -13,23 +13,19 @@ from spectro_hf.audio.decoding import read_audio
 from spectro_hf.audio.live import pcm_chunks
 from spectro_hf.audio.samples import resample, to_mono
 from spectro_hf.data.clips import Clips
-from spectro_hf.data.fitting import survey
-from spectro_hf.data.loading import load_audio_dataset
-from spectro_hf.data.synthetic import coloured_noise
-from spectro_hf.features.bandwidth import shared_band
-from spectro_hf.features.kaldi import KaldiFeatureExtractor
-from spectro_hf.features.settings import (
-    ClipSurvey,
-    FeatureOptions,
-    choose_extractor,
-    choose_kaldi_extractor,
-    describe,
-)
-from spectro_hf.models.loading import load_extractor
+from spectro_hf.data.features.fitting import survey
+from spectro_hf.data.sources.loading import load_audio_dataset
+from spectro_hf.data.sources.synthetic import coloured_noise
+from spectro_hf.frontends.bandwidth import shared_band
+from spectro_hf.frontends.kaldi import KaldiFrontEnd, choose_kaldi
+from spectro_hf.frontends.log_mel_settings import choose_log_mel
+from spectro_hf.frontends.options import FeatureOptions
+from spectro_hf.frontends.registry import load_front_end
+from spectro_hf.frontends.summary import choose_summary
+from spectro_hf.frontends.survey import ClipSurvey
 from spectro_hf.models.recipe import CONVOLUTIONAL, TRANSFORMER
-from spectro_hf.models.small_net import summary_extractor
-from spectro_hf.training.cropping import Cropper, keeping_counts
-from spectro_hf.training.resuming import as_begun, starting_point
+from spectro_hf.training.cropping import Cropper, adapt_to_brief_sounds
+from spectro_hf.training.resuming import checkpoint_to_resume, with_resumed_settings
 
 from .helpers import DATA, RATE, encode, needs_real_audio, tone, write
 
@@ -54,7 +50,7 @@ def bursts(levels):
 
 
 def fitted(**options):
-    extractor = choose_extractor([ClipSurvey.of(noise(2), RATE)], FeatureOptions(n_mels=32, **options))
+    extractor = choose_log_mel([ClipSurvey.of(noise(2), RATE)], FeatureOptions(n_mels=32, **options))
     extractor.fit_statistics(extractor.spectrogram(beeps(count)) for count in (1, 2, 3))
     return extractor
 
@@ -90,8 +86,8 @@ def test_quiet_clips_keep_their_range():
 
 
 def test_time_averages_are_the_same_over_a_faint_noise_floor():
-    extractor = summary_extractor([ClipSurvey.of(noise(2), RATE)], FeatureOptions())
-    silent, room = (extractor.spectrogram(beeps(2) + noise(2, dbfs=dbfs)).float() for dbfs in (-300, -80))
+    extractor = choose_summary([ClipSurvey.of(noise(2), RATE)], FeatureOptions())
+    silent, room = (extractor.encode(beeps(2) + noise(2, dbfs=dbfs)).float() for dbfs in (-300, -80))
     assert torch.allclose(silent, room, atol=0.5, rtol=0.02)
 
 
@@ -101,11 +97,11 @@ def test_training_crops_keep_the_count_of_beeps(kind, seconds, first):
     is_ast = kind == "ast"
     if is_ast and seconds > 2:
         seconds, first = 1.5, 0.7  # It keeps silent ends, so a longer clip's crop can miss them.
-    extractor = KaldiFeatureExtractor.create(sampling_rate=RATE, num_frames=200, n_mels=32) if is_ast else fitted()
-    options = SimpleNamespace(crop_share=1 if is_ast else 0.625, time_shift=1.0, time_stretch=0.2)
-    frames, lengths = extractor.pack([extractor.spectrogram(beeps(count, seconds, first)) for count in (1, 2, 3)])
+    extractor = KaldiFrontEnd(sampling_rate=RATE, num_frames=200, n_mels=32) if is_ast else fitted()
+    cropper = Cropper(extractor, crop_share=1 if is_ast else 0.625, time_shift=1.0, time_stretch=0.2)
+    frames, lengths = extractor.pack([extractor.encode(beeps(count, seconds, first)) for count in (1, 2, 3)])
     torch.manual_seed(0)
-    crops = Cropper(extractor, options)(frames, lengths, torch.arange(3).repeat(50))
+    crops = cropper(frames, lengths, torch.arange(3).repeat(50))
     levels = crops[:, 0].amax(1).clamp(min=crops.max() - 40)
     assert bursts(levels) == [1, 2, 3] * 50
     assert len(set(levels[::3].argmax(1).tolist())) > 20  # They still move.
@@ -113,8 +109,8 @@ def test_training_crops_keep_the_count_of_beeps(kind, seconds, first):
 
 def test_crops_and_patches_are_whole_only_where_a_beep_could_be_lost():
     def suited(recipe, clips):
-        training = SimpleNamespace(spectrograms=lambda: map(extractor.spectrogram, clips))
-        return keeping_counts(recipe, extractor, SimpleNamespace(sample=lambda _: training))
+        training = SimpleNamespace(encoded=lambda: map(extractor.spectrogram, clips))
+        return adapt_to_brief_sounds(recipe, extractor, SimpleNamespace(sample=lambda _: training))
 
     extractor = fitted()
     near, far = ([beeps(count, first=0.1, gap=gap) for count in (1, 2, 3)] for gap in (0.3, 0.8))
@@ -126,26 +122,29 @@ def test_crops_and_patches_are_whole_only_where_a_beep_could_be_lost():
 @pytest.mark.parametrize("name", ["resnet", "ast"])
 def test_detect_and_listen_show_the_model_one_beep(trained, monkeypatch, name):
     classifier, seen = SoundClassifier.from_pretrained(trained(name)), []
-    score = classifier.engine.score_windows
-    monkeypatch.setattr(classifier.engine, "score_windows", lambda windows: seen.extend(windows) or score(windows))
+    front_end = classifier.engine.front_end
+    inputs = front_end.model_inputs
+    monkeypatch.setattr(
+        front_end, "model_inputs", lambda windows, *more: seen.extend(windows) or inputs(windows, *more)
+    )
     samples = beeps(1, first=1, length=0.04) + noise(2, dbfs=-80)
     classifier.detect(samples, RATE)
     list(classifier.listen([samples], RATE, keep_up=False))
-    levels = np.array(seen).max((2, 3))
+    levels = np.array(seen).max((1, 2))
     assert set(bursts(levels.clip(min=levels.max() - 40))) == {0, 1}  # `listen` warms up on silence.
 
 
 def test_only_a_run_begun_with_looped_clips_goes_on_looping(released, tmp_path):
     folder, _ = released("0.1.0")
     args = SpectroTrainingArguments(str(folder / "unfinished"))
-    for run in (args, args.changed(output_dir=str(folder / "cv"))):
-        begun = as_begun(fitted(), run)
+    for run in (args, args.updated(output_dir=str(folder / "cv"))):
+        begun = with_resumed_settings(fitted(), run)
         assert (begun.loop, begun.trim_silence, begun.band_floors_db) == (True, True, None)
-    assert not as_begun(fitted(), args.changed(keep_silence=True)).trim_silence
-    assert not as_begun(fitted(), args.changed(overwrite_output_dir=True)).loop
-    assert load_extractor(str(folder / "ast")).loop
+    assert not with_resumed_settings(fitted(), args.updated(keep_silence=True)).trim_silence
+    assert not with_resumed_settings(fitted(), args.updated(overwrite_output_dir=True)).loop
+    assert load_front_end(str(folder / "ast")).loop
     with pytest.raises(SpectroError, match="SpectroTrainingArguments"):
-        starting_point(args.changed(output_dir=str(tmp_path)), {}, str(folder / "unfinished" / "checkpoint-10"))
+        checkpoint_to_resume(args.updated(output_dir=str(tmp_path)), {}, str(folder / "unfinished" / "checkpoint-10"))
 
 
 def test_where_a_band_ends(tmp_path):
@@ -182,10 +181,10 @@ def test_classes_at_two_rates_look_alike(tmp_path, capsys, upsampled):
         rate = (16_000, 44_100)[seed % 2]
         write(tmp_path / f"at{rate}" / f"{seed}.wav", *clip(rate, seed))
     extractor = fit_feature_extractor(tmp_path, n_mels=32)
-    assert "100% of the clips of at16000" in capsys.readouterr().err and "all classes share" in describe(extractor)
+    assert "100% of the clips of at16000" in capsys.readouterr().err and "all classes share" in extractor.describe()
     assert 6500 < extractor.f_max <= 7200 and extractor.sampling_rate == 16_000
     surveys = survey(Clips.of(load_audio_dataset(tmp_path)))
-    summary = summary_extractor(surveys, FeatureOptions())
+    summary = choose_summary(surveys, FeatureOptions())
 
     def mean(features, rate):
         return torch.stack([features(*clip(rate, seed)) for seed in range(8)]).float().mean(0)
@@ -194,13 +193,13 @@ def test_classes_at_two_rates_look_alike(tmp_path, capsys, upsampled):
         return extractor(samples, rate)["pixel_values"][0, 0, :, 5:-15].mean(1) * extractor.std[0][0]
 
     assert (mean(bands, 16_000) - mean(bands, 44_100)).abs().max() < 1.2  # In decibels; the densities differ by 4.4.
-    ends = [mean(summary.spectrogram, rate).flatten()[-3:] for rate in (16_000, 44_100)]
+    ends = [mean(summary.encode, rate).flatten()[-3:] for rate in (16_000, 44_100)]
     assert torch.allclose(*ends, rtol=0.02)  # Zero crossings, RMS and bandwidth.
-    ast = choose_kaldi_extractor(surveys, FeatureOptions(), patch_size=16, stride=16)
+    ast = choose_kaldi(surveys, FeatureOptions(), patch_size=16, stride=16)
     assert ast.f_max == extractor.f_max
     assert fit_feature_extractor(tmp_path, f_max=12_000).f_max == 12_000
     assert "can tell the classes by their files" in capsys.readouterr().err
-    assert not choose_extractor(surveys, FeatureOptions(sampling_rate=44_100)).band_limited
+    assert not choose_log_mel(surveys, FeatureOptions(sampling_rate=44_100)).band_limited
 
 
 @needs_real_audio

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from spectro_hf import SpectroError, split_dataset
 from spectro_hf.data.clips import Clips
-from spectro_hf.data.grouping import assign_folds
 from spectro_hf.data.options import SplitOptions
-from spectro_hf.data.splits import make_split
+from spectro_hf.data.splitting.grouping import assign_folds
+from spectro_hf.data.splitting.splits import make_split
 
 from .helpers import tone, write, write_classes
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 import yaml
 
-from spectro_hf import SoundClassifier, SpectroTrainer, SpectroTrainingArguments, featurize, split_dataset
+from spectro_hf import SoundClassifier, SpectroError, SpectroTrainer, SpectroTrainingArguments, featurize, split_dataset
 from spectro_hf.training.augmentation import Augmenter
 from spectro_hf.training.batches import EpochSampler
 
@@ -23,6 +23,7 @@ FAMILIES = [
     "timm-efficientnet",
     "ast",
     "ast-from-vit",
+    "wav2vec2",
     "ensemble",
 ]
 
@@ -37,7 +38,7 @@ def weights(folder):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_each_family_learns_and_predicts_what_evaluation_scored(trained, tones, cli, name):
+def test_each_family_trains_and_predicts_what_evaluation_scored(trained, tones, cli, name):
     folder = trained(name)
     metrics, table = read_json(folder / "metrics.json"), pd.read_csv(folder / "predictions.csv")
     assert metrics["accuracy"] >= 0.8 and metrics["n_train"] + metrics["n_test"] == 36
@@ -81,15 +82,20 @@ def test_the_example_runs_under_accelerate_with_two_classes(backbones, tmp_path)
     assert "precision" in done.stdout and read_json(tmp_path / "out" / "metrics.json")["accuracy"] == 1
 
 
-def test_a_lone_cpu_process_takes_back_the_cores_that_accelerate_withholds(backbones, tones, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("is_launched", "expected"), [(True, [3]), (False, [])])
+def test_a_lone_cpu_process_takes_back_the_cores_that_accelerate_withholds(
+    tmp_path, monkeypatch, is_launched, expected
+):
+    asked = []
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    monkeypatch.setenv("ACCELERATE_DYNAMO_BACKEND", "NO")
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    SpectroTrainer(backbones["resnet"], arguments(tmp_path, use_cpu=True), dataset=tones)
-    reclaimed = torch.get_num_threads()
-    torch.set_num_threads(before)
-    assert reclaimed >= before
+    if is_launched:
+        monkeypatch.setenv("ACCELERATE_DYNAMO_BACKEND", "NO")
+    monkeypatch.setattr("spectro_hf.training.runtime.usable_cores", lambda: 3)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"num_physical_cores": 8})
+    monkeypatch.setattr(torch, "set_num_threads", asked.append)
+    with pytest.raises(SpectroError, match="No dataset"):
+        SpectroTrainer("cnn", arguments(tmp_path, use_cpu=True))
+    assert asked == expected
 
 
 def test_python_takes_featurized_splits_and_a_loaded_model(backbones, tones, tmp_path):
@@ -115,11 +121,11 @@ def test_each_augmentation_acts_and_all_off_gives_the_evaluation_image(backbones
     frames, lengths = trainer.split.train.frames(range(20))
     extractor, targets = trainer.processing_class, torch.eye(20)
     plain = extractor.to_model_input(extractor.cut(frames, lengths, torch.zeros(20, dtype=torch.long)))
-    assert torch.equal(trainer.augmenter(frames, lengths, targets)[0], plain)
+    assert torch.equal(trainer.augmenter(frames, lengths, targets)[0]["pixel_values"], plain)
     for name in off:
-        augmenter = Augmenter(extractor, trainer.args.changed(**{name: 0.5}), trainer.args.device)
+        augmenter = Augmenter(extractor, trainer.args.updated(**{name: 0.5}), trainer.task, trainer.args.device)
         image, soft = augmenter(frames, lengths, targets)
-        assert not torch.equal(image, plain) and torch.allclose(soft.sum(1), torch.ones(20))
+        assert not torch.equal(image["pixel_values"], plain) and torch.allclose(soft.sum(1), torch.ones(20))
         assert torch.equal(soft, targets) == (name != "mixup_share")
 
 
@@ -168,6 +174,7 @@ def test_the_test_split_picks_nothing(backbones, cli, tmp_path):
         (["--model", "best"], "--recipe best"),
         (["--recipe", "quick"], "balanced"),
         (["--model", "cnn", "--crop_share", 0.5], "takes one size only"),
+        (["--model", "mlp", "--mixup_share", 0.5], "--mixup_share cannot act"),
         (["--patch_keep", 2], "--patch_keep must be"),
         (["--f_min", 5000, "--f_max", 100], "--f_min"),
         (["--architecture", "ast"], "starts from a ViT"),
@@ -206,11 +213,6 @@ def test_skipped_files_are_recorded(backbones, cli, tmp_path):
     flags = ("--dataset", tmp_path / "clips", "--output_dir", tmp_path / "o", "--max_steps", 1, "--skip_unreadable")
     cli("train", "--model", backbones["resnet"], *flags)
     assert pd.read_csv(tmp_path / "o" / "skipped.csv").to_numpy().tolist() == [["low/empty.wav", "holds no samples"]]
-
-
-def test_help_and_import_leave_torch_alone():
-    code = "import sys, spectro_hf.cli.main as m\ntry: m.main(['--help'])\nfinally: assert 'torch' not in sys.modules"
-    assert "predict" in run_python("-c", code).stdout
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -11,6 +11,8 @@ def save_all(folder):
     timm_vit = {"embed_dim": 32, "depth": 2, "num_heads": 2, "img_size": 64}
     resnet = hf.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1], layer_type="basic")
     ast = hf.ASTConfig(**_ENCODER, intermediate_size=64, num_mel_bins=36, max_length=100)
+    convolutions = {"conv_dim": [16] * 3, "conv_kernel": [40, 10, 1], "conv_stride": [40, 8, 1]}
+    wav2vec2 = hf.Wav2Vec2Config(**_ENCODER, **convolutions, intermediate_size=64, num_conv_pos_embeddings=16)
     models = {
         "resnet": hf.ResNetForImageClassification(resnet),
         "vit": hf.ViTForImageClassification(hf.ViTConfig(**_ENCODER, intermediate_size=64, image_size=64)),
@@ -28,9 +30,11 @@ def save_all(folder):
             hf.TimmWrapperConfig(architecture="test_efficientnet", num_labels=5)
         ),
         "ast": hf.ASTForAudioClassification(ast),
+        "wav2vec2": hf.Wav2Vec2ForCTC(wav2vec2),
     }
     for name, model in models.items():
         model.save_pretrained(folder / name)
     hf.ASTFeatureExtractor(num_mel_bins=36, max_length=100).save_pretrained(folder / "ast")
+    hf.Wav2Vec2FeatureExtractor().save_pretrained(folder / "wav2vec2")
     ensemble = f"{folder / 'resnet'}+{folder / 'timm-efficientnet'}"
     return {name: folder / name for name in models} | {"ensemble": ensemble}

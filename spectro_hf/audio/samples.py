@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import soxr
 
+from ..errors import SpectroError
+
 MAX_ARRAY_CHANNELS = 8
 LOUDEST_FLOAT = 64  # +36 dBFS. 32-bit float recorders pass 1, but not this.
 # A channel is dead if it never reaches -40 dBFS, and peaks 30 dB below another.
@@ -72,14 +74,14 @@ def as_array(audio: Any) -> np.ndarray:
         audio = audio.float() if audio.is_floating_point() else audio
     samples = np.atleast_1d(np.asarray(audio))
     if samples.dtype.kind not in "fiu":
-        raise ValueError(f"Expected audio samples, got {type(audio).__name__}.")
+        raise SpectroError(f"Expected audio samples, got {type(audio).__name__}.")
     if samples.ndim > 2 or (samples.ndim == 2 and min(samples.shape) > MAX_ARRAY_CHANNELS):
-        raise ValueError(
+        raise SpectroError(
             f"Expected one clip with at most {MAX_ARRAY_CHANNELS} channels, got shape {samples.shape}. "
             "Pass several clips as a list."
         )
     if not samples.size:
-        raise ValueError("The audio holds no samples.")
+        raise SpectroError("The audio holds no samples.")
     return samples
 
 
@@ -93,7 +95,7 @@ def full_scale_of(samples: np.ndarray, *, at_least: float = 1.0) -> float:
         return 2.0 ** (bits - 1)
     peak = max(-float(samples.min()), float(samples.max()))
     if not math.isfinite(peak):
-        raise ValueError("The audio holds NaN or infinite samples.")
+        raise SpectroError("The audio holds NaN or infinite samples.")
     if kind == "f" and at_least == 1 and (peak <= 1 or (peak < LOUDEST_FLOAT and (samples % 1).any())):
         return 1.0
     # Readers put 16 and 24 bits at the top of an int32.
@@ -101,7 +103,7 @@ def full_scale_of(samples: np.ndarray, *, at_least: float = 1.0) -> float:
         return 2.0**31
     if peak <= 2 ** (16 if kind == "f" else 15):  # Filtering 16-bit values as floats can overshoot.
         return 2.0**15
-    raise ValueError(
+    raise SpectroError(
         f"The samples reach {peak:.3g}, so their full scale is unclear. "
         "Divide them by it (2**23 for 24 bits, 2**31 for 32), to get floats from -1 to 1."
     )
@@ -162,7 +164,7 @@ def decoded_part(audio: Any, rate: int | None) -> tuple[np.ndarray, int]:
         rate = audio.get("sampling_rate", rate)
         audio = audio.get("array") if audio.get("raw") is None else audio["raw"]
     if audio is None:
-        raise ValueError('Expected a path, bytes, an array, or a dict with "array" and "sampling_rate".')
+        raise SpectroError('Expected a path, bytes, an array, or a dict with "array" and "sampling_rate".')
     if rate is None or rate <= 0:
-        raise ValueError(f"Samples need a positive sampling_rate, got {rate}.")
+        raise SpectroError(f"Samples need a positive sampling_rate, got {rate}.")
     return to_mono(audio), rate

@@ -9,13 +9,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from ..errors import SpectroError
 from .samples import ChannelRanges, mix_down
 
 EncodedAudio = str | os.PathLike | bytes
 Block = tuple[np.ndarray, float]  # (samples, channels), and the value that stands for 1.0.
 
 
-class AudioError(ValueError):
+class AudioError(SpectroError):
     """Audio that cannot be used. The message says why."""
 
 

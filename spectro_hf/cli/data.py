@@ -3,10 +3,10 @@
 import json
 from collections.abc import Sequence
 
+from ..data.entries.usage import usage_lines
 from ..data.inspection import inspect_dataset
 from ..data.options import ClipOptions
-from ..data.sources.usage import usage_lines
-from ..errors import listing
+from ..errors import join_names
 from .parsing import Parser
 from .printing import print_table, printable
 
@@ -28,18 +28,18 @@ def inspect(argv: Sequence[str]) -> None:
     lines = {
         "Seconds": found["seconds"]
         and "{min:g} shortest, {median:g} median, {max:g} longest, {sum:.0f} in all".format(**found["seconds"]),
-        "Rates": listing(f"{rate} Hz ({count})" for rate, count in found["rates"].items()),
-        "Folds": listing(f"{fold} ({count})" for fold, count in found["folds"].items()),
+        "Rates": join_names(f"{rate} Hz ({count})" for rate, count in found["rates"].items()),
+        "Folds": join_names(f"{fold} ({count})" for fold, count in found["folds"].items()),
         "Groups": found["groups"],
         "Split": found["split"],
-        "Clips": listing(f"{count} {name}" for name, count in found["splits"].items() if count),
+        "Clips": join_names(f"{count} {name}" for name, count in found["splits"].items() if count),
         "Test clips that share a source with training": found["splits"].get("test")
         and _count_or_unknown(found["test_sharing_source"]),
         "Duplicates": len(found["duplicates"]) or "none",
     }
     print("", *(f"{name}: {value}" for name, value in lines.items() if value), sep="\n")
     for files in found["duplicates"][:20]:
-        print(f"  {printable(listing(files, 4))}")
+        print(f"  {printable(join_names(files, 4))}")
     for caution in found.get("split_cautions", []):
         print(f"Note: {printable(caution)}")
     print(f"Unreadable: {len(found['unreadable']) or 'none'}")

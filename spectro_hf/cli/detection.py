@@ -13,10 +13,10 @@ from typing import Any
 from ..audio.decoding import MAX_CHANNELS, MAX_RATE, MIN_RATE
 from ..audio.live import PCM_FORMATS, open_microphone, pcm_chunks
 from ..console import say
+from ..detection.segmenting import DetectionOptions
 from ..errors import SpectroError
 from ..files import write_csv
 from ..inference.classifier import SoundClassifier
-from ..inference.events import DetectionOptions
 from ..output.folder import OutputFolder
 from .prediction import EachFile, model_parser
 from .printing import printable
@@ -28,8 +28,8 @@ def detection_flags(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def detect(argv: Sequence[str]) -> None:
-    from ..inference.detection import detect_in
-    from ..inference.event_formats import SUFFIXES, format_events
+    from ..detection.events import SUFFIXES
+    from ..detection.recordings import detect_in
 
     parser = model_parser("detect")
     parser.add_argument("--format", choices=SUFFIXES, default="csv", help="How events are written (default: csv).")
@@ -50,20 +50,21 @@ def detect(argv: Sequence[str]) -> None:
         output = folder and OutputFolder(folder, "detect", planned, overwrite=flags["overwrite_output_dir"])
         with output or nullcontext():
             engine = SoundClassifier.from_pretrained(flags["model"]).engine
+            band = engine.facts.f_min, engine.facts.f_max
             for number, (file, found) in enumerate(each.map(lambda file: detect_in(engine, file, None, options))):
                 if not output:
-                    print(format_events(found.events, kind, engine.facts, header=not number), end="", flush=True)
+                    print(found.events.as_text(kind, band=band, header=not number), end="", flush=True)
                     continue
-                from ..evaluation.plots import encode, timeline_figure
+                from ..reports.plots import encode, timeline_figure
 
                 with output.staged() as stage:
                     events, windows, timeline = (stage / (names[file] + suffix) for suffix in suffixes)
                     events.parent.mkdir(parents=True, exist_ok=True)
-                    events.write_text(format_events(found.events, kind, engine.facts), encoding="utf-8")
+                    events.write_text(found.events.as_text(kind, band=band), encoding="utf-8")
                     write_csv(windows, found.windows.add_prefix("score_").reset_index())
-                    figure = timeline_figure(found.events, found.windows, found.seconds, Path(file).name)
+                    figure = timeline_figure(found.events.table, found.windows, found.events.seconds, Path(file).name)
                     timeline.write_bytes(encode(figure))
-                say(f"{folder / events.relative_to(stage)} (events: {len(found.events)})")
+                say(f"{folder / events.relative_to(stage)} (events: {len(found.events.table)})")
 
 
 def _output_names(files: list[str]) -> dict[str, str]:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..console import say
-from ..evaluation.saved_model import EvaluationOptions, evaluate_model
-from ..evaluation.soundscapes import SoundscapeOptions, score_soundscape
-from ..inference.events import DetectionOptions
+from ..detection.segmenting import DetectionOptions
+from ..runs.evaluating import EvaluationOptions, evaluate_model
+from ..runs.soundscapes import SoundscapeOptions, score_soundscape
 from .detection import detection_flags
 from .prediction import model_parser
 from .printing import print_metrics
@@ -30,10 +30,11 @@ def soundscape(argv: Sequence[str]) -> None:
     parser.add_options(DetectionOptions)
     parser.add_options(SoundscapeOptions)
     flags = parser.parse(argv)
-    detection = detection_flags(flags)
+    detection = DetectionOptions(**detection_flags(flags))
+    places = [flags.pop(name) for name in ("model", "dataset", "output_dir")]
     print(
         "{planted} clips planted in {seconds:.0f} s at {snr_db:g} dB: precision {precision:.3f}, recall {recall:.3f}, "
         "F1 {f1:.3f}, {false_alarms_per_hour:.1f} false alarms an hour.".format(
-            **score_soundscape(detection=detection, **flags)
+            **score_soundscape(*places, detection=detection, settings=SoundscapeOptions(**flags))
         )
     )

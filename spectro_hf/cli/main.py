@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 @contextmanager
 def one_line_errors(*, resumable: bool = True) -> Iterator[None]:
-    """Exit with a message, not a traceback, on whatever the user can mend."""
+    """Exit with a message, not a traceback, on whatever the user can fix."""
     try:
         yield
     except KeyboardInterrupt:
@@ -70,17 +70,15 @@ def one_line_errors(*, resumable: bool = True) -> Iterator[None]:
 
 
 def _exit_on_known(error: Exception) -> None:
-    from ..audio.decoding import AudioError
-
     # torch, safetensors and Arrow each wrap a failed write in an error of their own.
     if _DISK_FULL.search(f"{error} {error.__cause__} {error.__context__}"):
         message = (
             f"The disk is full ({str(error).splitlines()[0]}). Earlier checkpoints are whole. Free some space where "
             "--output_dir and the cache lie, then run the same command to carry on."
         )
-    elif isinstance(error, SpectroError | AudioError | OSError):
+    elif isinstance(error, SpectroError | OSError):
         message = str(error)
     else:
         return
     print(f"error: {message}", file=sys.stderr)
-    sys.exit(2 if isinstance(error, ValueError) else 1)
+    sys.exit(2 if isinstance(error, ValueError) and not isinstance(error, OSError) else 1)

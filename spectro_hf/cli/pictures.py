@@ -8,12 +8,14 @@ from matplotlib.figure import Figure
 
 from ..audio.loading import load_audio
 from ..errors import SpectroError
-from ..evaluation import pictures
-from ..evaluation.plots import encode
-from ..features.settings import ClipSurvey, FeatureOptions, choose_extractor
 from ..files import new_file
+from ..frontends.log_mel_settings import choose_log_mel
+from ..frontends.options import FeatureOptions
+from ..frontends.survey import ClipSurvey
 from ..inference.classifier import SoundClassifier
 from ..inference.saliency import feature_maps
+from ..reports import pictures
+from ..reports.plots import encode
 from .parsing import Parser
 from .prediction import model_parser
 
@@ -27,13 +29,13 @@ def plot(argv: Sequence[str]) -> None:
     flags = _parse(parser, argv, "plot")
     samples, rate = load_audio(flags["audio"])
     if flags["model"]:
-        extractor = SoundClassifier.from_pretrained(flags["model"]).torch_engine.extractor
-        _save(pictures.model_input_figure(samples, rate, extractor, flags["audio"].name), flags)
+        front_end = SoundClassifier.from_pretrained(flags["model"]).torch_engine.front_end
+        _save(pictures.model_input_figure(samples, rate, front_end, flags["audio"].name), flags)
         return
     representation: Any = "log-mel" if flags["scale"] == "mel" else flags["scale"]
     options = FeatureOptions(sampling_rate=rate, f_max=rate / 2, representation=representation, n_mels=192)
-    extractor = choose_extractor([ClipSurvey.of(samples, rate)], options)
-    _save(pictures.overview_figure(samples, rate, extractor, flags["audio"].name), flags)
+    front_end = choose_log_mel([ClipSurvey.of(samples, rate)], options)
+    _save(pictures.overview_figure(samples, rate, front_end, flags["audio"].name), flags)
 
 
 def explain(argv: Sequence[str]) -> None:
@@ -46,7 +48,7 @@ def explain(argv: Sequence[str]) -> None:
         _save(pictures.titled_explanation_figure(classifier.explain(*clip, label=flags["label"])), flags)
     else:
         engine = classifier.torch_engine
-        _save(pictures.feature_maps_figure(*feature_maps(engine, *clip, layer), engine.extractor, layer), flags)
+        _save(pictures.feature_maps_figure(*feature_maps(engine, *clip, layer), engine.front_end, layer), flags)
 
 
 def _parse(parser: Parser, argv: Sequence[str], command: str) -> dict[str, Any]:

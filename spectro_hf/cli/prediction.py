@@ -62,14 +62,14 @@ def predict(argv: Sequence[str]) -> None:
             if flags["json"]:
                 print(json.dumps({"file": file, **result}), flush=True)
                 continue
-            chosen = result["labels"] if classifier.multi_label else [result["label"]]
+            chosen = result["labels"] if "labels" in result else [result["label"]]
             others = [label for label in result["scores"] if label not in chosen][:2]
             scored = (
                 ", ".join(f"{label} {result['scores'][label]:.2f}" for label in labels) for labels in (chosen, others)
             )
             rows.append([file, *(text or "-" for text in scored)])
         if rows:
-            print_table(["file", "labels" if classifier.multi_label else "label", "next"], rows)
+            print_table(["file", classifier.task.result_key, "next"], rows)
 
 
 def embed(argv: Sequence[str]) -> None:
@@ -110,7 +110,7 @@ def embed(argv: Sequence[str]) -> None:
 
 
 def export(argv: Sequence[str]) -> None:
-    from ..inference.export import ExportOptions, export_onnx
+    from ..export.exporting import ExportOptions, export_onnx
 
     parser = model_parser("export", "MODEL --output_dir O [--int8]")
     parser.add_argument("--output_dir", required=True, help="Where to write model.onnx and onnx_config.json.")

@@ -39,8 +39,8 @@ def print_cautions(cautions: Sequence[str]) -> None:
 
 
 def print_metrics(metrics: dict[str, Any]) -> None:
-    from ..evaluation import statements
     from ..evaluation.metrics import METRIC_TITLES
+    from ..reports import statements
 
     if not is_first_process():
         return

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..apps.demo import serve, write_space
 from ..console import say
-from ..hub.app import serve, write_space
 from ..hub.push import push_model
 from .parsing import Parser
 from .prediction import model_parser

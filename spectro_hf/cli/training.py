@@ -10,14 +10,14 @@ from typing import Any
 import pandas as pd
 
 from ..console import say
-from ..errors import listing
-from ..evaluation import statements
+from ..errors import join_names
 from ..evaluation.metrics import METRIC_TITLES
 from ..models.classic import classic_models
-from ..training import comparison
+from ..reports import statements
+from ..runs import comparison
+from ..runs.cross_validation import cross_validate
+from ..runs.spectro_trainer import SpectroTrainer
 from ..training.arguments import SpectroTrainingArguments
-from ..training.cross_validation import cross_validate
-from ..training.trainer import SpectroTrainer
 from .parsing import Parser
 from .printing import print_cautions, print_metrics, print_table, print_warnings, printable
 
@@ -61,7 +61,7 @@ def _print_folds(metrics: dict[str, Any]) -> None:
 
 def compare(argv: Sequence[str]) -> None:
     parser = Parser("compare", "--dataset D --output_dir O [--models A B ...]")
-    names = f"Backbone ids, and any of {', '.join(classic_models())}. By default, all of those and the recipe's."
+    names = f"ModelFamily ids, and any of {', '.join(classic_models())}. By default, all of those and the recipe's."
     parser.add_argument("--models", nargs="+", action="extend", default=argparse.SUPPRESS, help=names)
     parser.flags.append("--models")
     parser.add_options(SpectroTrainingArguments, skip=["model"])
@@ -72,7 +72,7 @@ def compare(argv: Sequence[str]) -> None:
     _print_leaderboard(table[~failed], **table.attrs)
     say(f"The report is {Path(args.output_dir, 'report.html')}")
     if failed.any():
-        say(f"error: {listing(table['model'][failed])} failed, as leaderboard.csv says. A rerun tries only those.")
+        say(f"error: {join_names(table['model'][failed])} failed, as leaderboard.csv says. A rerun tries only those.")
         sys.exit(1)
 
 

@@ -12,11 +12,12 @@ from datasets import ClassLabel, Dataset
 
 from ..console import progress, say
 from ..files import stable_hash
+from ..tasks.task import Task, task_of
+from .entries.usage import Usage, source_line
+from .mapped import RowReader
 from .options import DataOptions
 from .origins.near_copies import copy_sets, described_copies
-from .paging import note_read
-from .reading import AUDIO_COLUMNS, FACTS, Row, all_cores, examine, unreadable_among
-from .sources.usage import Usage, source_line
+from .reading import AUDIO_COLUMNS, FACTS, Row, examine, parallel_map, unreadable_among
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -42,11 +43,10 @@ class FeatureStore(Protocol):
 class DatasetAudio:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset.select_columns([name for name in AUDIO_COLUMNS if name in dataset.features])
+        self._reader = RowReader(self.dataset)
 
     def rows(self, positions: Sequence[int]) -> list[Row]:
-        block = self.dataset.with_format("arrow")[list(positions)]
-        note_read(block.nbytes)
-        return block.to_pylist()
+        return self._reader[positions].to_pylist()
 
 
 @dataclass(frozen=True)
@@ -89,8 +89,8 @@ class Clips:
         return len(self.table)
 
     @property
-    def multi_label(self) -> bool:
-        return self.targets.ndim == 2
+    def task(self) -> Task:
+        return task_of(self.targets)
 
     @property
     def is_streamed(self) -> bool:
@@ -98,7 +98,7 @@ class Clips:
 
     @property
     def class_counts(self) -> np.ndarray:
-        return self.targets.sum(0) if self.multi_label else np.bincount(self.targets, minlength=len(self.labels))
+        return self.flags.sum(0)
 
     @property
     def class_frequencies(self) -> np.ndarray:
@@ -111,7 +111,7 @@ class Clips:
 
     def have(self, label: int | np.integer) -> np.ndarray:
         """A mask of the clips that have a class."""
-        return self.targets[:, label] if self.multi_label else self.targets == label
+        return self.flags[:, label]
 
     def select(self, places: np.ndarray) -> "Clips":
         return replace(self, table=self.table.iloc[places], targets=self.targets[places])
@@ -119,7 +119,7 @@ class Clips:
     def sample(self, most: int) -> "Clips":
         """Up to `most` clips from all classes, and nearly the same ones after files are added."""
         draw = pd.Series([stable_hash(file) for file in self.table["file"]]).rank(method="first")
-        turn = draw.groupby(self.targets.argmax(1) if self.multi_label else self.targets).rank()
+        turn = draw.groupby(self.flags.argmax(1)).rank()
         return self.select(np.sort(np.lexsort((draw, turn))[:most]))
 
     def row_blocks(self, size: int = 64) -> Iterator[list[Row]]:
@@ -131,7 +131,7 @@ class Clips:
         assert self.features is not None
         return self.features.frames(self.table.index.to_numpy()[np.asarray(places)].tolist())
 
-    def spectrograms(self) -> "Iterator[Tensor]":
+    def encoded(self) -> "Iterator[Tensor]":
         for start in range(0, len(self), 16):
             frames, lengths = self.frames(range(start, min(start + 16, len(self))))
             yield from frames.split(lengths.tolist())
@@ -141,7 +141,7 @@ class Clips:
         if "digest" in self.table:
             return self
         facts = []
-        with all_cores() as parallel, progress("Reading", len(self)) as bar:
+        with parallel_map() as parallel, progress("Reading", len(self)) as bar:
             for rows in self.row_blocks():
                 facts.append(pa.Table.from_pylist([found for found, _ in parallel(examine, rows)], schema=FACTS))
                 bar.update(len(rows))
@@ -163,5 +163,5 @@ class Clips:
 
     def fingerprint(self) -> str:
         """Changes with the audio, the labels or their order."""
-        targets = np.flatnonzero(self.targets) if self.multi_label else self.targets
+        targets = np.flatnonzero(self.targets) if self.targets.ndim == 2 else self.targets
         return stable_hash(self.table["digest"].tolist(), self.labels, targets.tolist())

@@ -4,20 +4,31 @@ from typing import Any
 
 import numpy as np
 
+from ..api import with_options
 from ..errors import SpectroError
-from .loading import Source
-from .opening import open_clips
 from .options import ClipOptions
 from .origins.near_copies import described_copies
-from .splits import make_split
+from .sources.loading import Source
+from .sources.opening import open_clips
+from .splitting.splits import make_split
 from .tables.labels import natural_order
 
 
-def inspect_dataset(source: Source, **options: Any) -> dict[str, Any]:
-    """Decode every clip and summarise the dataset. `options` are the data and split flags."""
-    settings = ClipOptions(**options)
-    settings.check_split()
-    listed = open_clips(source, settings).examined()
+@with_options(ClipOptions)
+def inspect_dataset(source: Source, *, options: ClipOptions) -> dict[str, Any]:
+    """Decode every clip and summarise the dataset.
+
+    Args:
+        source: Anything that `load_audio_dataset` takes or gives.
+
+    Returns:
+        What `spectro-hf inspect --json` prints: classes, durations, rates, sources, the split and unreadable clips.
+
+    Example:
+        >>> inspect_dataset("clips")["labels"]
+    """
+    options.check_split()
+    listed = open_clips(source, options).examined()
     failed = listed.table["error"].notna().to_numpy()
     clips = listed.select(np.flatnonzero(~failed))
     table, seconds = clips.table, clips.table["seconds"]
@@ -25,7 +36,7 @@ def inspect_dataset(source: Source, **options: Any) -> dict[str, Any]:
     summary = {
         "clips": len(listed),
         "labels": dict(zip(listed.labels, listed.class_counts.tolist())),
-        "multi_label": listed.multi_label,
+        "multi_label": listed.task.multi_label,
         "seconds": seconds.agg(["min", "median", "max", "sum"]).round(3).to_dict() if len(clips) else {},
         "rates": {str(int(rate)): count for rate, count in table["rate"].value_counts().items()},
         "folds": {},
@@ -39,9 +50,9 @@ def inspect_dataset(source: Source, **options: Any) -> dict[str, Any]:
         counts = table["fold"].value_counts().to_dict()
         summary["folds"] = {fold: counts[fold] for fold in sorted(counts, key=natural_order)}
     try:
-        split = make_split(clips, settings) if len(clips) else None
+        split = make_split(clips, options) if len(clips) else None
     except SpectroError as error:
-        if settings.test_fold is not None or settings.validation_fold is not None:
+        if options.test_fold is not None or options.validation_fold is not None:
             raise
         return {**summary, "split": f"none. {error}", "splits": {}}
     if split is None:

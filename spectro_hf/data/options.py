@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..errors import SpectroError, listing
+from ..errors import SpectroError, join_names
 from ..options import option
 
 COLUMN_FLAGS = tuple(f"{role}_column" for role in ("audio", "label", "fold", "group", "start", "end", "duration"))
@@ -63,7 +63,7 @@ class DataOptions:
             raise SpectroError(f"--name_pattern is not a regular expression: {error}.") from error
         if self.name_pattern is not None and (not groups or set(groups) - set(PATTERN_GROUPS)):
             raise SpectroError(
-                f"--name_pattern needs groups named {listing(PATTERN_GROUPS)} and no others, "
+                f"--name_pattern needs groups named {join_names(PATTERN_GROUPS)} and no others, "
                 "as in '(?P<label>[a-z]+)_(?P<group>\\d+)'."
             )
         if both := [role for role in groups if getattr(self, f"{role}_column", None)]:

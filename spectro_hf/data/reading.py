@@ -96,7 +96,7 @@ def usable_cores() -> int:
 
 
 @contextmanager
-def all_cores() -> Iterator[Callable[[Callable[[Any], Result], Sequence[Any]], list[Result]]]:
+def parallel_map() -> Iterator[Callable[[Callable[[Any], Result], Sequence[Any]], list[Result]]]:
     """A parallel `map`. Decoding and FFTs release the GIL, and threads cannot deadlock after torch as forks can."""
     workers = max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1)
     torch = sys.modules.get("torch")
@@ -118,7 +118,7 @@ def unreadable_among(table: pd.DataFrame, *, skip: bool) -> pd.DataFrame:
         lines = "".join(f"\n  {file}: {error}" for file, error in failed.to_numpy())
         way_out = "Check the paths and --audio_column."
         if len(failed) < len(table):
-            way_out = "Mend or remove them, or pass --skip_unreadable. Cached features are kept."
+            way_out = "Fix or remove them, or pass --skip_unreadable. Cached features are kept."
         raise SpectroError(f"{len(failed)} of {len(table)} clips cannot be read:{lines}\n{way_out}")
     if len(failed):
         say(f"Skipping {len(failed)} unreadable clips.")

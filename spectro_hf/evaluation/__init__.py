@@ -1,1 +1,1 @@
-"""Metrics, plots and the report."""
+"""Metrics, baselines, operating points and results."""

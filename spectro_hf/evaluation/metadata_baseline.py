@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from sklearn.ensemble import ExtraTreesRegressor
 
 from ..data.clips import Clips
-from ..data.grouping import assign_folds
+from ..data.splitting.grouping import assign_folds
 
 COLUMNS = ("rate", "codec", "channels", "seconds", "level_db")
 TREES, FOLDS = 32, 5

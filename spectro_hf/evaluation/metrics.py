@@ -10,6 +10,7 @@ from scipy.stats import beta
 from sklearn import metrics
 
 from ..data.clips import as_flags
+from ..tasks.task import MULTI_LABEL, SINGLE_LABEL, task_of
 from .roc import mixed_classes
 
 METRIC_TITLES = {
@@ -24,11 +25,11 @@ METRIC_TITLES = {
 
 
 class SoundMetrics(evaluate.Metric):
-    """Scores from class probabilities. References are class numbers, or 0/1 rows with the "multilabel" config."""
+    """Scores from class probabilities. Its config's name is the task's `problem_type`."""
 
     def _info(self) -> evaluate.MetricInfo:
-        multi_label = self.config_name == "multilabel"
-        reference = datasets.List(datasets.Value("bool")) if multi_label else datasets.Value("int64")
+        is_flags = self.config_name == MULTI_LABEL.problem_type
+        reference = datasets.List(datasets.Value("bool")) if is_flags else datasets.Value("int64")
         features = datasets.Features({"predictions": datasets.List(datasets.Value("float64")), "references": reference})
         return evaluate.MetricInfo(description="Sound classification", citation="", features=features)
 
@@ -37,46 +38,52 @@ class SoundMetrics(evaluate.Metric):
 
 
 def compute_metrics(scores: np.ndarray, targets: np.ndarray, thresholds: np.ndarray | None = None) -> dict[str, float]:
-    multi_label = targets.ndim == 2
-    metric = SoundMetrics("multilabel" if multi_label else None, keep_in_memory=True, seed=0)
-    references = targets.astype(bool) if multi_label else targets
+    task = task_of(targets)
+    metric = SoundMetrics(task.problem_type, keep_in_memory=True, seed=0)
+    references = task.targets_of(as_flags(targets, scores.shape[1]))
     return metric.compute(predictions=scores, references=references, thresholds=thresholds)
 
 
 def metrics_of(scores: np.ndarray, targets: np.ndarray, thresholds: np.ndarray | None = None) -> dict[str, float]:
     """What `SoundMetrics` computes, without its copy of the scores in Arrow."""
-    if targets.ndim == 2 and thresholds is None:
-        thresholds = np.full(scores.shape[1], 0.5)
-    truth, decided = as_flags(targets, scores.shape[1]), decide(scores, thresholds)
-    present, mixed = truth.any(0), mixed_classes(truth)
+    task = task_of(targets)
+    return _METRICS[task](scores, as_flags(targets, scores.shape[1]), task.decide(scores, thresholds))
+
+
+def _metrics_of_classes(scores: np.ndarray, truth: np.ndarray, decided: np.ndarray) -> dict[str, float]:
     _, recall, f1 = class_scores(truth, decided)
-    mean_ap = _mean([metrics.average_precision_score(truth[:, at], scores[:, at]) for at in np.flatnonzero(present)])
+    present, is_binary = truth.any(0), len(mixed_classes(truth)) == scores.shape[1] == 2
+    return {
+        "accuracy": float(metrics.accuracy_score(truth.argmax(1), decided.argmax(1))),
+        "balanced_accuracy": _mean(recall[present]),
+        "macro_f1": _mean(f1[present | decided.any(0)]),
+        "map": _mean_average_precision(scores, truth),
+        **({"auc": _auc(scores, truth)} if is_binary else {}),
+    }
 
-    def auc() -> float:
-        return _mean([metrics.roc_auc_score(truth[:, at], scores[:, at]) for at in mixed])
 
-    if targets.ndim == 1:
-        return {
-            "accuracy": float(metrics.accuracy_score(targets, scores.argmax(1))),
-            "balanced_accuracy": _mean(recall[present]),
-            "macro_f1": _mean(f1[present | decided.any(0)]),
-            "map": mean_ap,
-            **({"auc": auc()} if len(mixed) == scores.shape[1] == 2 else {}),
-        }
+def _metrics_of_tags(scores: np.ndarray, truth: np.ndarray, decided: np.ndarray) -> dict[str, float]:
+    (_, recall, f1), mixed = class_scores(truth, decided), mixed_classes(truth)
     specificity = (~truth & ~decided).sum(0)[mixed] / (~truth).sum(0)[mixed]
     return {
-        "map": mean_ap,
-        "macro_f1": _mean(f1[present]),
+        "map": _mean_average_precision(scores, truth),
+        "macro_f1": _mean(f1[truth.any(0)]),
         "micro_f1": float(2 * (truth & decided).sum() / max(truth.sum() + decided.sum(), 1)),
-        "auc": auc(),
+        "auc": _auc(scores, truth),
         "balanced_accuracy": _mean((recall[mixed] + specificity) / 2),
         "hamming_loss": float((truth != decided).mean()),
     }
 
 
-def decide(scores: np.ndarray, thresholds: np.ndarray | None) -> np.ndarray:
-    """The predicted classes as flags: those at or above their threshold, or else the highest."""
-    return as_flags(scores.argmax(1), scores.shape[1]) if thresholds is None else scores >= thresholds
+_METRICS = {SINGLE_LABEL: _metrics_of_classes, MULTI_LABEL: _metrics_of_tags}
+
+
+def _mean_average_precision(scores: np.ndarray, truth: np.ndarray) -> float:
+    return _mean([metrics.average_precision_score(truth[:, at], scores[:, at]) for at in np.flatnonzero(truth.any(0))])
+
+
+def _auc(scores: np.ndarray, truth: np.ndarray) -> float:
+    return _mean([metrics.roc_auc_score(truth[:, at], scores[:, at]) for at in mixed_classes(truth)])
 
 
 def class_scores(truth: np.ndarray, decided: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

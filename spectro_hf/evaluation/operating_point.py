@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from ..data.clips import Clips
 from ..errors import SpectroError
-from .calibration import fit_thresholds
+from ..tasks.calibration import fit_thresholds
 from .roc import Curve, clips_to_measure, mixed_classes
 
 TARGET_TITLES = {"fpr": "a false-positive rate of at most", "recall": "a recall of at least"}

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import SpectroError, did_you_mean, listing
+from ..errors import SpectroError, did_you_mean, join_names
 from ..options import option
+from ..tasks.task import Task
 
 _NEGATIVE = re.compile(
     r"0|false|neg(ative)?s?|absent|none|nothing|background|noise|silence|others?|unknown|normal|healthy|control"
@@ -27,20 +28,20 @@ class PositiveClassOptions:
         "'no', else the clearly rarer one, else the second.",
     )
 
-    def positive_of(self, labels: Sequence[str], counts: np.ndarray, *, multi_label: bool) -> str | None:
+    def positive_of(self, labels: Sequence[str], counts: np.ndarray, task: Task) -> str | None:
         """The positive class; None unless there are two classes and each clip has one."""
         given = None if self.positive_class is None else str(self.positive_class)
-        if multi_label or len(labels) != 2:
+        if not task.classes_exclude_each_other or len(labels) != 2:
             if given is not None:
-                found = "several labels a clip" if multi_label else f"{len(labels)} classes"
                 raise SpectroError(
-                    f"--positive_class is for two classes, and this data has {found}. "
+                    f"--positive_class is for two classes, and this data has {len(labels)} {task.class_noun}. "
                     "Leave it out, or merge the classes into two with --label_map."
                 )
             return None
         if given is not None and given not in labels:
             raise SpectroError(
-                f"--positive_class {given} is not one of the classes: {listing(labels)}.{did_you_mean(given, labels)}"
+                f"--positive_class {given} is not one of the "
+                f"classes: {join_names(labels)}.{did_you_mean(given, labels)}"
             )
         return given or labels[_default(labels, counts)]
 

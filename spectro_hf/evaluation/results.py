@@ -9,9 +9,9 @@ import pandas as pd
 
 from ..data.clips import Clips
 from ..data.origins.links import source_ids
-from ..data.splits import Split
+from ..data.splitting.splits import Split
 from .metadata_baseline import metadata_scores
-from .metrics import accuracy_interval, class_scores, compute_metrics, decide, metrics_of
+from .metrics import accuracy_interval, class_scores, compute_metrics, metrics_of
 from .operating_point import with_test
 from .roc import Curve, mixed_classes, roc_metrics
 from .significance import lead_over
@@ -39,7 +39,7 @@ class Results:
 
     @cached_property
     def decided(self) -> np.ndarray:
-        return decide(self.scores, self.thresholds)
+        return self.clips.task.decide(self.scores, self.thresholds)
 
     @cached_property
     def correct(self) -> np.ndarray:
@@ -52,7 +52,7 @@ class Results:
             return {"n_test": 0, **self.facts}
         targets = self.clips.targets
         scores: dict[str, Any] = compute_metrics(self.scores, targets, self.thresholds)
-        if not self.clips.multi_label:
+        if "accuracy" in scores:
             scores["accuracy_interval"] = accuracy_interval(self.correct, source_ids(self.clips.table))
         if self.curves:
             scores |= roc_metrics(self.curves)
@@ -69,7 +69,7 @@ class Results:
         if self.metadata_scores is not None:
             baselines["metadata_baseline"] = self.metadata_scores
         # An operating point gives up balanced accuracy on purpose, and the baselines have no tuned thresholds.
-        metric = "auc" if self.clips.multi_label or "operating_point" in self.facts else "balanced_accuracy"
+        metric = "auc" if "operating_point" in self.facts else self.clips.task.baseline_metric
         leads = {
             name: {"metric": metric, **lead_over(scores, self.scores, self.clips, metric)}
             for name, scores in baselines.items()
@@ -90,7 +90,7 @@ class Results:
         return {
             labels[at]: Curve.of(self.scores[:, at], self.truth[:, at])
             for at in mixed_classes(self.truth)
-            if self.clips.multi_label or labels[at] == self.facts.get("positive_class")
+            if not self.clips.task.classes_exclude_each_other or labels[at] == self.facts.get("positive_class")
         }
 
     @cached_property
@@ -115,11 +115,7 @@ class Results:
 
     def worst_mistakes(self) -> np.ndarray:
         """The places of the wrong clips, most confidently wrong first."""
-        if self.clips.multi_label:
-            badness = (np.abs(self.scores - self.truth) * (self.truth != self.decided)).max(1)
-        else:
-            badness = self.scores.max(1) - self.scores[self.truth]
-        order = np.argsort(-badness, kind="stable")
+        order = np.argsort(-self.clips.task.error_size(self.scores, self.truth, self.decided), kind="stable")
         return order[~self.correct[order]]
 
     def predictions(self) -> pd.DataFrame:

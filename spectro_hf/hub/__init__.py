@@ -1,1 +1,1 @@
-"""Checkpoint contents, the model card and the Hub."""
+"""Checkpoint contents and the Hub."""

@@ -29,7 +29,7 @@ class EndpointHandler:
             parameters["top_k"] = int(parameters["top_k"])  # From a query string it is text.
         if hasattr(self.pipeline.model.config, "custom_pipelines"):
             return self.pipeline(bytes(audio), **parameters)
-        # An AST's stock pipeline would need ffmpeg for bytes, and resamples otherwise than training did.
+        # The stock pipeline would need ffmpeg for bytes, and resamples otherwise than training did.
         samples, rate = soundfile.read(io.BytesIO(audio), dtype="float32", always_2d=True)
         samples = soxr.resample(samples.mean(axis=1), rate, self.pipeline.feature_extractor.sampling_rate)
         if self.pipeline.model.config.problem_type == "multi_label_classification":

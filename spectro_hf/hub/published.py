@@ -11,7 +11,7 @@ from huggingface_hub import ModelCard
 from ..console import say
 from ..errors import SpectroError
 from ..files import read_json
-from .card import markdown_text
+from ..reports.card import markdown_text
 from .widget import WIDGET_FILE, example_name, example_title, untagged_audio
 
 # How 0.1.0 described a split by folds. The clauses that can follow tell where the names end.

@@ -9,9 +9,10 @@ from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
+from ..api import public
 from ..console import say
-from ..errors import SpectroError, listing
-from .card import CARD_FILES, with_model_id
+from ..errors import SpectroError, join_names
+from ..reports.card import CARD_FILES, with_model_id
 from .checkpoint import MODEL_FILES
 from .published import published_files
 from .widget import add_widget_to_saved, check_widget_audio
@@ -23,6 +24,7 @@ _ADVICE = {
 }
 
 
+@public
 def push_model(
     folder: str | os.PathLike,
     repo_id: str,
@@ -33,11 +35,27 @@ def push_model(
     revision: str | None = None,
     commit_message: str | None = None,
 ) -> str:
-    """Upload a trained model and return its address. `private` applies to a new repo; an existing one keeps its own."""
+    """Upload a trained model as one commit.
+
+    Args:
+        folder: What `train` wrote.
+        repo_id: Where it goes, such as "you/my-model".
+        private: For a new repo. An existing one keeps its own visibility.
+        widget_audio: Clips to publish as the card's examples.
+        token: A Hub token with write access; by default the saved one.
+        revision: The branch to commit to.
+        commit_message: By default "Upload model".
+
+    Returns:
+        The repo's address.
+
+    Example:
+        >>> push_model("out", "you/my-model")
+    """
     folder = Path(folder)
     needed = ("config.json", "model.safetensors", "preprocessor_config.json", "README.md")
     if missing := [name for name in needed if not (folder / name).is_file()]:
-        raise SpectroError(f"{folder} is not a trained model: it has no {listing(missing)}.")
+        raise SpectroError(f"{folder} is not a trained model: it has no {join_names(missing)}.")
     _check_name_and_token(repo_id, token)
     if widget_audio:
         check_widget_audio(widget_audio)
@@ -74,7 +92,7 @@ def check_can_push(repo_id: str, token: str | None) -> None:
         raise SpectroError("--push_to_hub: the token can only read. Use one with write access.")
     owners = [account["name"], *(organisation["name"] for organisation in account.get("orgs", []))]
     if "/" in repo_id and repo_id.partition("/")[0].lower() not in map(str.lower, owners):
-        raise SpectroError(f"--hub_model_id {repo_id}: the token can write only under {listing(owners)}.")
+        raise SpectroError(f"--hub_model_id {repo_id}: the token can write only under {join_names(owners)}.")
 
 
 def _check_name_and_token(repo_id: str, token: str | None) -> None:

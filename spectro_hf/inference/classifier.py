@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..api import public, with_options
 from ..audio.formats import audio_files
 from ..audio.loading import load_audio
 from ..audio.samples import is_batch
+from ..detection.live import listen_to
+from ..detection.segmenting import DetectionOptions
 from ..errors import SpectroError
-from .engine import EXPORT_CONFIG, Engine
-from .events import DetectionOptions
-from .live import listen_to
+from ..models.engine import EXPORT_CONFIG, Engine
 from .onnx_engine import OnnxEngine
-from .scores import as_result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,18 +29,37 @@ class SoundClassifier:
 
     Wherever a method takes `audio`, that is a path, a file's bytes, a dict with "array" and "sampling_rate", or an
     array or tensor with `sampling_rate`. It has `labels`, `multi_label` and, if that is true, `thresholds`.
+
+    Args:
+        engine: What runs the model. `from_pretrained` makes it.
+
+    Example:
+        >>> SoundClassifier.from_pretrained("out").predict("clip.wav")
     """
 
     def __init__(self, engine: Engine) -> None:
         self.engine, facts = engine, engine.facts
-        self.labels, self.multi_label = facts.labels, facts.multi_label
-        self.thresholds = np.array(facts.thresholds) if facts.multi_label else None
+        self.labels, self.task, self.multi_label = facts.labels, facts.task, facts.task.multi_label
+        self.thresholds = None if facts.thresholds is None else np.array(facts.thresholds)
 
     @classmethod
+    @public
     def from_pretrained(
         cls, name: str | os.PathLike, *, device: str | None = None, **hub_options: Any
     ) -> "SoundClassifier":
-        """Load a folder or Hub id, on the GPU if there is one. It runs no code and no pickle from the checkpoint."""
+        """Load a trained model. It runs no code and no pickle from the checkpoint.
+
+        Args:
+            name: The folder of a checkpoint or export, or a Hub id.
+            device: A torch device; by default the GPU if there is one.
+            **hub_options: Passed to `transformers`, such as `revision` and `token`.
+
+        Returns:
+            The classifier.
+
+        Example:
+            >>> classifier = SoundClassifier.from_pretrained("out", device="cpu")
+        """
         if (folder := Path(name).expanduser()).joinpath(EXPORT_CONFIG).is_file():
             return cls(OnnxEngine(folder))
         from .torch_engine import TorchEngine
@@ -49,28 +68,49 @@ class SoundClassifier:
 
     @property
     def torch_engine(self) -> "TorchEngine":
-        """The checkpoint's `model` and `extractor`."""
+        """The checkpoint's `model` and `front_end`."""
         if isinstance(self.engine, OnnxEngine):
             raise SpectroError("An export serves predict, detect and listen. For this, give the checkpoint.")
         return self.engine  # type: ignore[return-value]
 
+    @public
     def predict(self, audio: Any, sampling_rate: int | None = None) -> Any:
-        """Score a whole clip, or each of a list: `{"label", "scores"}`, or `{"labels", "scores"}` if multi-label."""
+        """Classify whole clips.
+
+        Args:
+            audio: A clip, or a list of clips.
+            sampling_rate: The rate of an array, in hertz.
+
+        Returns:
+            `{"label", "scores"}`, or `{"labels", "scores"}` if the model is multi-label; for a list, a list of those.
+
+        Example:
+            >>> classifier.predict("clip.wav")["label"]
+        """
         scores = [row for clips in _batches(audio, sampling_rate) for row in self.engine.score_clips(clips)]
-        results = [as_result(row, self.labels, self.thresholds) for row in scores]
+        results = [self.task.result(row, self.labels, self.thresholds) for row in scores]
         return results if is_batch(audio) else results[0]
 
+    @with_options(DetectionOptions)
     def detect(
-        self, audio: Any, sampling_rate: int | None = None, *, per_window: bool = False, **options: Any
+        self, audio: Any, sampling_rate: int | None = None, *, per_window: bool = False, options: DetectionOptions
     ) -> "pd.DataFrame":
-        """Events (`file`, `start`, `end`, `label`, `score`) in a recording of any length, a folder or a list.
+        """Find timed events in recordings of any length.
 
-        With `per_window`, each window's scores instead, indexed by file, start and end. `options` are the flags of
-        `spectro-hf detect`: `threshold`, `hop_seconds`, `background` and `steady_db`.
+        Args:
+            audio: A recording, a folder or a list.
+            sampling_rate: The rate of an array, in hertz.
+            per_window: Return each window's scores instead, indexed by file, start and end.
+
+        Returns:
+            A row for each event: `file`, `start`, `end`, `label` and `score`.
+
+        Example:
+            >>> classifier.detect("long.wav", threshold=0.7)
         """
         import pandas as pd
 
-        from .detection import detect_in
+        from ..detection.recordings import detect_in
 
         given = audio if is_batch(audio) else [audio]
         recordings = [
@@ -78,38 +118,86 @@ class SoundClassifier:
             for item in given
             for part in (audio_files([os.fspath(item)]) if isinstance(item, str | os.PathLike) else [item])
         ]
-        found = [detect_in(self.engine, item, sampling_rate, DetectionOptions(**options)) for item in recordings]
-        return pd.concat([one.windows if per_window else one.events for one in found], ignore_index=not per_window)
+        found = [detect_in(self.engine, item, sampling_rate, options) for item in recordings]
+        return pd.concat(
+            [one.windows if per_window else one.events.table for one in found], ignore_index=not per_window
+        )
 
+    @with_options(DetectionOptions)
     def listen(
-        self, chunks: Iterable[Any], sampling_rate: int, *, keep_up: bool = True, **options: Any
+        self, chunks: Iterable[Any], sampling_rate: int, *, keep_up: bool = True, options: DetectionOptions
     ) -> Iterator[dict[str, Any]]:
-        """Yield `{"start", "end", "labels", "scores", "skipped"}` each hop, from any stream of sample arrays.
+        """Score live sound, as `detect` would.
 
-        Scores are those of `detect`, which takes the same `options`. With `keep_up`, windows that are already late
-        are skipped, so that the lag cannot grow.
+        Args:
+            chunks: Any stream of sample arrays.
+            sampling_rate: Their rate, in hertz.
+            keep_up: Skip windows that are already late, so that the lag cannot grow.
+
+        Returns:
+            An iterator of `{"start", "end", "labels", "scores", "skipped"}`, one for each hop.
+
+        Example:
+            >>> for window in classifier.listen(chunks, 16_000):
+            ...     print(window["labels"])
         """
-        return listen_to(self.engine, chunks, sampling_rate, DetectionOptions(**options), keep_up=keep_up)
+        return listen_to(self.engine, chunks, sampling_rate, options, keep_up=keep_up)
 
+    @public
     def embed(self, audio: Any, sampling_rate: int | None = None) -> np.ndarray:
-        """The vector that the head reads: (size,) for a clip, or (clips, size) for a list."""
+        """Compute the vector that the head reads.
+
+        Args:
+            audio: A clip, or a list of clips.
+            sampling_rate: The rate of an array, in hertz.
+
+        Returns:
+            An array: (size,) for a clip, or (clips, size) for a list.
+
+        Example:
+            >>> classifier.embed("clip.wav").shape
+        """
         from .embeddings import embed_clips
 
         vectors = np.concatenate([embed_clips(self.torch_engine, clips) for clips in _batches(audio, sampling_rate)])
         return vectors if is_batch(audio) else vectors[0]
 
+    @public
     def find_similar(
         self, audio: Any, index: str | os.PathLike, sampling_rate: int | None = None, *, top_k: int = 10
     ) -> "pd.DataFrame":
-        """The rows most like a clip, in a Parquet file that `spectro-hf embed` wrote with this model."""
+        """Search stored embeddings by cosine similarity.
+
+        Args:
+            audio: A clip.
+            index: A Parquet file that `spectro-hf embed` wrote with this model.
+            sampling_rate: The rate of an array, in hertz.
+            top_k: How many rows to return.
+
+        Returns:
+            The most similar rows, best first: `file`, `start`, `end` and `similarity`.
+
+        Example:
+            >>> classifier.find_similar("clip.wav", "clips.parquet", top_k=5)
+        """
         from .embeddings import find_similar
 
         return find_similar(self.torch_engine, self.embed(audio, sampling_rate), index, top_k)
 
+    @public
     def explain(self, audio: Any, sampling_rate: int | None = None, *, label: str | None = None) -> "Explanation":
-        """How much each time and frequency spoke for `label`; by default, for the predicted class.
+        """Attribute a class's score to times and frequencies.
 
-        The result has `label`, `score`, `decibels` and `relevance` (bands, frames), `frequencies` and `seconds`.
+        Args:
+            audio: A clip.
+            sampling_rate: The rate of an array, in hertz.
+            label: The class to explain; by default the predicted one.
+
+        Returns:
+            An object with `label`, `score`, `decibels` and `relevance` (bands, frames), `frequencies` and `seconds`.
+
+        Example:
+            >>> classifier.explain("clip.wav").relevance.shape
         """
         engine = self.torch_engine
         from .saliency import explain_clip

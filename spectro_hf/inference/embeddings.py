@@ -11,14 +11,13 @@ import pyarrow.parquet as pq
 from ..audio.decoding import AudioError, open_audio, read_audio
 from ..errors import SpectroError
 from ..files import stable_hash
-from ..models.backbone import head_of
 from .torch_engine import TorchEngine
 
 PLACE_COLUMNS = ["file", "start", "end"]
 
 
 def embed_clips(engine: TorchEngine, clips: list[tuple[np.ndarray, int]]) -> np.ndarray:
-    return engine.embed_frames(*engine.extractor.pack([engine.extractor.spectrogram(*clip) for clip in clips]))
+    return engine.embed_frames(*engine.encode(clips))
 
 
 def embedding_rows(engine: TorchEngine, file: str, *, per_window: bool) -> pa.Table:
@@ -58,7 +57,7 @@ def find_similar(engine: TorchEngine, vector: np.ndarray, index: str | os.PathLi
 
 
 def _model_key(engine: TorchEngine) -> str:
-    return stable_hash(head_of(engine.model).weight[:4].tolist(), engine.facts.labels)
+    return stable_hash(next(engine.family.head(engine.model).parameters())[:4].tolist(), engine.facts.labels)
 
 
 def _windows(file: str, seconds: float) -> Iterator[tuple[np.ndarray, int]]:

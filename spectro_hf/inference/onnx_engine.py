@@ -11,19 +11,18 @@ import numpy as np
 from ..audio.samples import resample
 from ..errors import SpectroError, require
 from ..files import read_json
-from .checkpoint_format import checked
-from .engine import EXPORT_CONFIG, EXPORT_MODEL, ModelFacts
-from .scores import probabilities
+from ..models.checkpoint_format import check_format
+from ..models.engine import EXPORT_CONFIG, EXPORT_MODEL, ModelFacts
 
 # Tensors inside the graph, at which streams enter and leave it.
-PADDED, FRAMES, WINDOWS, WINDOW_LOGITS = "padded_samples", "frames", "windows", "window_logits"
+PADDED, FRAMES, SCORES = "padded_samples", "frames", "scores"
 
 
 class OnnxEngine:
     def __init__(self, folder: Path) -> None:
         self.path = folder / EXPORT_MODEL
         try:
-            self.facts = ModelFacts(**checked(read_json(folder / EXPORT_CONFIG), str(folder))["model"])
+            self.facts = ModelFacts(**check_format(read_json(folder / EXPORT_CONFIG), str(folder))["model"])
         except (KeyError, TypeError, UnicodeDecodeError, json.JSONDecodeError) as error:
             raise SpectroError(f"{folder / EXPORT_CONFIG} is damaged. Export the model again.") from error
 
@@ -34,10 +33,12 @@ class OnnxEngine:
     def frames(self, samples: np.ndarray) -> np.ndarray:
         return self._halves[0].run(None, {PADDED: samples})[0]
 
-    def score_windows(self, windows: np.ndarray) -> np.ndarray:
+    def band_levels(self, frames: np.ndarray) -> np.ndarray:
+        return frames[:, frames.shape[1] // 2]
+
+    def score_sounds(self, sounds: Sequence[np.ndarray]) -> np.ndarray:
         # One at a time is no slower, and dynamic quantisation would let a batch's windows affect each other.
-        logits = [self._halves[1].run(None, {WINDOWS: window[None]})[0] for window in windows]
-        return probabilities(np.concatenate(logits), multi_label=self.facts.multi_label)
+        return np.stack([self._halves[1].run(None, {FRAMES: frames})[0] for frames in sounds])
 
     @cached_property
     def _whole(self) -> Any:
@@ -47,12 +48,10 @@ class OnnxEngine:
     def _halves(self) -> list[Any]:
         onnx = require("onnx", extra="onnx")
         try:
-            extractor = onnx.utils.Extractor(onnx.load(self.path, load_external_data=False))
+            graph = onnx.utils.Extractor(onnx.load(self.path, load_external_data=False))
         except Exception as error:  # protobuf's errors share no base class with OSError.
             raise self._damaged(error) from error
-        halves = [
-            extractor.extract_model([first], [last]) for first, last in ((PADDED, FRAMES), (WINDOWS, WINDOW_LOGITS))
-        ]
+        halves = [graph.extract_model([first], [last]) for first, last in ((PADDED, FRAMES), (FRAMES, SCORES))]
         return [self._session(half.SerializeToString()) for half in halves]
 
     def _session(self, model: str | bytes) -> Any:

@@ -1,15 +1,14 @@
 """What `trust_remote_code=True` loads. This file is copied into checkpoints with its imports."""
 
 import os
-import sys
 from typing import Any
 
 import torch
-import transformers
 from transformers import Pipeline, PreTrainedModel
 
 from ..audio.loading import load_audio
-from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor as LibraryFeatureExtractor
+from ..errors import SpectroError
+from ..frontends.feature_extraction_spectrogram import SpectrogramFeatureExtractor as LibraryFeatureExtractor
 
 FUNCTIONS = {"softmax": lambda logits: logits.softmax(-1), "sigmoid": torch.sigmoid, "none": lambda logits: logits}
 
@@ -41,23 +40,17 @@ class SpectrogramPipeline(Pipeline):
     _load_feature_extractor = True
     _load_tokenizer = _load_image_processor = _load_processor = False
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        # `evaluate.evaluator` (0.4.6) tests every pipeline against this class, which transformers 5 no longer has.
-        for module in (transformers, getattr(sys.modules.get("evaluate.evaluator.base"), "transformers", transformers)):
-            vars(module).setdefault("TFPreTrainedModel", type("TFPreTrainedModel", (), {}))
-
     def _sanitize_parameters(self, **given: Any) -> tuple[dict, dict, dict]:
         if given.get("function_to_apply") not in (None, *FUNCTIONS):
-            raise ValueError(f"function_to_apply must be one of {list(FUNCTIONS)}, got {given['function_to_apply']}.")
+            raise SpectroError(f"function_to_apply must be one of {list(FUNCTIONS)}, got {given['function_to_apply']}.")
         if given.get("top_k") is not None and given["top_k"] < 1:
-            raise ValueError(f"top_k must be at least 1, or None for every label; got {given['top_k']}.")
+            raise SpectroError(f"top_k must be at least 1, or None for every label; got {given['top_k']}.")
         reading = {name: given[name] for name in ("sampling_rate",) if name in given}
         return reading, {}, {name: given[name] for name in ("top_k", "function_to_apply") if name in given}
 
     def preprocess(self, audio: Any, sampling_rate: int | None = None) -> dict[str, Any]:
-        extractor = self.feature_extractor
-        frames = extractor.spectrogram(*load_audio(audio, sampling_rate or extractor.sampling_rate))
+        front_end = self.feature_extractor
+        frames = front_end.spectrogram(*load_audio(audio, sampling_rate or front_end.sampling_rate))
         # An array, unlike a tensor, is not padded when the pipeline makes batches.
         return {"frames": frames.numpy()}
 

@@ -1,44 +1,37 @@
 """Running a checkpoint in torch."""
 
-import copy
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import PreTrainedModel
 
-from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
-from ..features.summary import SummaryFeatureExtractor
-from ..models.backbone import embedding_function
-from ..models.hardware import has_native_bf16
-from ..models.loading import load_config, load_extractor, load_model
-from ..models.modeling_small_net import SmallNetForAudioClassification
-from .checkpoint_format import CONFIG_KEY, checked
-from .engine import DEFAULT_STEADY_DB, ModelFacts
-from .scores import probabilities
+from ..frontends.front_end import Forward, FrontEnd, ModelInputs
+from ..frontends.registry import load_front_end
+from ..models.checkpoint_format import CONFIG_KEY, check_format
+from ..models.engine import DEFAULT_STEADY_DB, ModelFacts
+from ..models.family import channels_last
+from ..models.registry import family_of, load_config
+from ..tasks.pooling import mean_by_loudness
+from ..tasks.task import task_named
 
 
 class TorchEngine:
-    def __init__(self, model: PreTrainedModel, extractor: SpectrogramFeatureExtractor) -> None:
-        self.model, self.extractor, config = model.eval(), extractor, model.config
-        self.settings = checked(getattr(config, CONFIG_KEY, None), config.name_or_path)
-        labels = [config.id2label[number] for number in range(config.num_labels)]
-        multi_label = config.problem_type == "multi_label_classification"
-        needs_whole_clip = extractor.representation == "cqt" or isinstance(extractor, SummaryFeatureExtractor)
+    def __init__(self, model: PreTrainedModel, front_end: FrontEnd) -> None:
+        self.model, self.front_end, config = model.eval(), front_end, model.config
+        self.family, self.task = family_of(config.name_or_path, config), task_named(config.problem_type)
+        self.settings = check_format(getattr(config, CONFIG_KEY, None), config.name_or_path)
+        default_thresholds = self.task.default_thresholds(config.num_labels)
+        shared = ("sampling_rate", "hop_length", "num_frames", "frame_span", "floor_db", "f_min", "f_max", "loop")
         self.facts = ModelFacts(
-            labels=labels,
-            thresholds=(self.settings.get("thresholds") or [0.5] * len(labels)) if multi_label else None,
+            labels=[config.id2label[number] for number in range(config.num_labels)],
+            thresholds=None if default_thresholds is None else self.settings.get("thresholds") or [*default_thresholds],
             steady_db=self.settings.get("steady_db", DEFAULT_STEADY_DB),
-            frame_span=None if needs_whole_clip else extractor.frame_span,
-            **{
-                name: getattr(extractor, name)
-                for name in ("sampling_rate", "hop_length", "num_frames", "floor_db", "f_min", "f_max", "loop")
-            },
+            **{name: getattr(front_end, name) for name in shared},
         )
 
     @classmethod
@@ -46,51 +39,55 @@ class TorchEngine:
         """It runs no code and no pickle from the checkpoint."""
         name = os.path.expanduser(name)
         config = load_config(name, **hub_options)
-        checked(getattr(config, CONFIG_KEY, None), name)
-        extractor = load_extractor(name, **hub_options)
-        model = load_model(name, config, use_safetensors=True, **hub_options)
+        check_format(getattr(config, CONFIG_KEY, None), name)
+        front_end = load_front_end(name, **hub_options)
+        model = family_of(name, config).load_weights(config, use_safetensors=True, **hub_options)
         device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        return cls(model.to(device, memory_format=torch.channels_last), extractor)
+        return cls(model.to(device, memory_format=torch.channels_last), front_end)
+
+    def encode(self, clips: Sequence[tuple[np.ndarray, int]]) -> tuple[Tensor, Tensor]:
+        return self.front_end.pack([self.front_end.encode(*clip) for clip in clips])
 
     def score_clips(self, clips: Sequence[tuple[np.ndarray, int]]) -> np.ndarray:
-        return self.score_frames(*self.extractor.pack([self.extractor.spectrogram(*clip) for clip in clips]))
+        return self.score_frames(*self.encode(clips))
 
-    @torch.inference_mode()
     def score_frames(self, frames: Tensor, lengths: Tensor) -> np.ndarray:
-        """Probabilities for a batch of whole spectrograms, in float32 as evaluation computes them."""
-        device, multi_label = self.model.device, self.facts.multi_label
-        logits = self.extractor.clip_logits(
-            lambda image: self.model(image).logits, frames.to(device), lengths.to(device), multi_label=multi_label
-        )
-        return probabilities(logits.cpu().numpy(), multi_label=multi_label)
+        return self.task.probabilities(self.logits(frames, lengths).cpu().numpy())
+
+    def logits(self, frames: Tensor, lengths: Tensor) -> Tensor:
+        """A row for each whole clip of a batch."""
+        return self.task.pool(*self._run(lambda inputs: self.model(**inputs).logits, frames, lengths), len(lengths))
+
+    def window_embeddings(self, frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """What the head receives for each window, with the window's loudness and clip."""
+        return self._run(lambda inputs: self.family.embed(self.model, inputs), frames, lengths)
+
+    def embed_frames(self, frames: Tensor, lengths: Tensor) -> np.ndarray:
+        return mean_by_loudness(*self.window_embeddings(frames, lengths), len(lengths)).cpu().numpy()
 
     def frames(self, samples: np.ndarray) -> np.ndarray:
-        return self.extractor.whole_frames(samples).numpy()
+        return self.front_end.whole_frames(samples).numpy()
+
+    def band_levels(self, frames: np.ndarray) -> np.ndarray:
+        return self.front_end.band_levels(torch.from_numpy(frames)).numpy()
 
     @torch.inference_mode()
-    def score_windows(self, windows: np.ndarray) -> np.ndarray:
-        model = self._fast_model
-        image = self.extractor.to_model_input(torch.from_numpy(windows).to(model.device).permute(0, 2, 3, 1))
-        layout = torch.channels_last if image.ndim == 4 else torch.contiguous_format
-        logits = model(image.to(model.dtype, memory_format=layout)).logits
-        return probabilities(logits.float().cpu().numpy(), multi_label=self.facts.multi_label)
+    def score_sounds(self, sounds: Sequence[np.ndarray]) -> np.ndarray:
+        model, front_end = self._streaming_model, self.front_end
+        frames, lengths = (part.to(model.device) for part in front_end.pack([*map(torch.from_numpy, sounds)]))
 
-    @torch.inference_mode()
-    def embed_frames(self, frames: Tensor, lengths: Tensor) -> np.ndarray:
-        """What the head receives, pooled over each clip's windows as scores are."""
-        embed, device = embedding_function(self.model), self.model.device
-        return self.extractor.clip_logits(embed, frames.to(device), lengths.to(device)).cpu().numpy()
+        def forward(inputs: ModelInputs) -> Tensor:
+            cast = {name: x.to(model.dtype) if x.is_floating_point() else x for name, x in inputs.items()}
+            return model(**channels_last(cast)).logits
+
+        windows = front_end.cut(frames, lengths, front_end.window_starts(frames, lengths)[1])
+        logits = front_end.run_on_windows(forward, windows, None if front_end.loop else lengths)
+        return self.task.probabilities(logits.float().cpu().numpy())
+
+    @torch.no_grad()
+    def _run(self, forward: Forward, frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return self.front_end.window_outputs(forward, frames.to(self.model.device), lengths.to(self.model.device))
 
     @cached_property
-    def _fast_model(self) -> PreTrainedModel:
-        """For streams: batch norm folded into the convolutions, and bfloat16 where the hardware has it."""
-        if isinstance(self.model, SmallNetForAudioClassification):
-            return self.model
-        model = copy.deepcopy(self.model)
-        for parent in [module for module in model.modules() if type(module).__name__.startswith("ResNet")]:
-            for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
-                if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                    setattr(parent, first, nn.utils.fuse_conv_bn_eval(conv, norm))
-                    setattr(parent, second, nn.Identity())
-        dtype = torch.bfloat16 if has_native_bf16(on_cpu=model.device.type == "cpu") else torch.float32
-        return model.to(dtype, memory_format=torch.channels_last)
+    def _streaming_model(self) -> PreTrainedModel:
+        return self.family.for_streaming(self.model)

@@ -1,1 +1,1 @@
-"""Pretrained backbones fitted to spectrograms, and small models."""
+"""Model families, one a file."""

@@ -4,11 +4,19 @@ from typing import Any
 
 import torch
 from torch import nn
-from transformers import ASTConfig, ASTFeatureExtractor, ASTForAudioClassification, PretrainedConfig
+from transformers import (
+    ASTConfig,
+    ASTFeatureExtractor,
+    ASTForAudioClassification,
+    AutoModelForAudioClassification,
+    PretrainedConfig,
+)
 
 from ..errors import SpectroError
-from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
-from ..features.settings import ClipSurvey, FeatureOptions, choose_kaldi_extractor
+from ..frontends.front_end import FrontEnd
+from ..frontends.kaldi import choose_kaldi
+from ..frontends.options import FeatureOptions
+from ..frontends.survey import ClipSurvey
 from .vision_transformers import Transformer, patch_grid, resample_positions
 
 _SHARED_WITH_VIT = (
@@ -17,22 +25,33 @@ _SHARED_WITH_VIT = (
 )
 
 
-class PretrainedAST(Transformer):
+class AST(Transformer):
+    packaging = "stock"
+    takes_any_image = can_export = False
+
+
+class PretrainedAST(AST):
     """Keeps the checkpoint's features and strides, and changes only its length."""
 
-    def choose_extractor(self, surveys: list[ClipSurvey], options: FeatureOptions) -> SpectrogramFeatureExtractor:
+    model_types = ("audio-spectrogram-transformer",)
+    auto_class = AutoModelForAudioClassification
+
+    def patch_strides(self) -> tuple[int, int]:
+        return self.config.frequency_stride, self.config.time_stride
+
+    def choose_front_end(self, surveys: list[ClipSurvey], options: FeatureOptions) -> FrontEnd:
         try:
             stock = ASTFeatureExtractor.from_pretrained(self.name)
         except OSError as error:
             raise SpectroError(f"{self.name} has no preprocessor_config.json. Save its extractor there.") from error
         sizes = {"patch_size": self.patch_size, "stride": self.config.time_stride}
-        return choose_kaldi_extractor(surveys, options, stock=stock, **sizes)
+        return choose_kaldi(surveys, options, stock=stock, **sizes)
 
-    def load(self, config: PretrainedConfig, extractor: SpectrogramFeatureExtractor, *, on_cpu: bool) -> Any:
-        model = super().load(config, extractor, on_cpu=on_cpu)
+    def adapt(self, config: PretrainedConfig, front_end: FrontEnd, *, on_cpu: bool) -> Any:
+        model = super().adapt(config, front_end, on_cpu=on_cpu)
         embeddings = model.base_model.embeddings
         old = embeddings.get_shape(model.config)
-        model.config.max_length = extractor.num_frames
+        model.config.max_length = front_end.num_frames
         new = embeddings.get_shape(model.config)
         prefix, patches = embeddings.position_embeddings.detach().tensor_split([2], dim=1)
         if new[1] <= old[1]:
@@ -44,25 +63,33 @@ class PretrainedAST(Transformer):
         return model
 
 
-class ASTFromViT(Transformer):
+class ASTFromViT(AST):
     """Patches do not overlap, which gives 5 s of audio 256 tokens where AST's defaults give 1,214."""
 
-    def choose_extractor(self, surveys: list[ClipSurvey], options: FeatureOptions) -> SpectrogramFeatureExtractor:
-        return choose_kaldi_extractor(surveys, options, patch_size=self.patch_size, stride=self.patch_size)
+    def __init__(self, name: str, config: PretrainedConfig) -> None:
+        if config.model_type != "vit":
+            raise SpectroError(
+                f"--architecture ast starts from a ViT or an AST, and {name} is a {config.model_type}. "
+                "Try --model google/vit-base-patch16-224."
+            )
+        super().__init__(name, config)
 
-    def load(self, config: PretrainedConfig, extractor: SpectrogramFeatureExtractor, *, on_cpu: bool) -> Any:
-        vit = super().load(config, extractor, on_cpu=on_cpu).base_model
+    def choose_front_end(self, surveys: list[ClipSurvey], options: FeatureOptions) -> FrontEnd:
+        return choose_kaldi(surveys, options, patch_size=self.patch_size, stride=self.patch_size)
+
+    def adapt(self, config: PretrainedConfig, front_end: FrontEnd, *, on_cpu: bool) -> Any:
+        vit = super().adapt(config, front_end, on_cpu=on_cpu).base_model
         ast_config = ASTConfig(
             **{name: getattr(config, name) for name in _SHARED_WITH_VIT},
             frequency_stride=self.patch_size,
             time_stride=self.patch_size,
-            num_mel_bins=extractor.n_mels,
-            max_length=extractor.num_frames,
+            num_mel_bins=front_end.n_mels,
+            max_length=front_end.num_frames,
             attn_implementation="eager" if on_cpu else None,
         )
         model = ASTForAudioClassification(ast_config)
         weights = vit.state_dict()
-        old, new = (patch_grid(size, self.patch_size) for size in (config.image_size, extractor.image_size))
+        old, new = (patch_grid(size, self.patch_size) for size in (config.image_size, front_end.image_size))
         first, patches = weights["embeddings.position_embeddings"].tensor_split([1], dim=1)
         projection = "embeddings.patch_embeddings.projection.weight"
         weights |= {

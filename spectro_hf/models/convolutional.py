@@ -1,26 +1,43 @@
 """The convolutional nets whose layers are known, so that the lowest can be frozen."""
 
+from itertools import pairwise
 from typing import Any
 
+from torch import nn
 from transformers import PreTrainedModel
 
-from .backbone import Backbone
+from .family import ModelFamily
 from .recipe import CONVNEXT, EFFICIENTNET
+from .timm_family import TimmFamily
 
 
-class ResNet(Backbone):
+class ResNet(ModelFamily):
+    model_types = ("resnet",)
+    can_join = True
+
     def layers(self, model: PreTrainedModel) -> list[list[Any]]:
         blocks = [block for stage in model.base_model.encoder.stages for block in stage.layers]
         return [[model.base_model.embedder], *([block] for block in blocks)]
 
+    def fuse_layers(self, model: PreTrainedModel) -> None:
+        _fold_batch_norm(model)
 
-class TimmResNet(Backbone):
+
+class TimmResNet(TimmFamily):
+    timm_classes = ("ResNet",)
+    can_join = True
+
     def layers(self, model: PreTrainedModel) -> list[list[Any]]:
         net = model.timm_model
         return [[net.conv1, net.bn1], *([block] for block in (*net.layer1, *net.layer2, *net.layer3, *net.layer4))]
 
+    def fuse_layers(self, model: PreTrainedModel) -> None:
+        _fold_batch_norm(model)
 
-class TimmEfficientNet(Backbone):
+
+class TimmEfficientNet(TimmFamily):
+    timm_classes = ("EfficientNet",)
+    can_join = True
     recipe = EFFICIENTNET
 
     def layers(self, model: PreTrainedModel) -> list[list[Any]]:
@@ -28,7 +45,9 @@ class TimmEfficientNet(Backbone):
         return [[net.conv_stem, net.bn1], *([block] for stage in net.blocks for block in stage)]
 
 
-class TimmConvNext(Backbone):
+class TimmConvNext(TimmFamily):
+    timm_classes = ("ConvNeXt",)
+    can_join = True
     recipe = CONVNEXT
 
     def layers(self, model: PreTrainedModel) -> list[list[Any]]:
@@ -37,3 +56,12 @@ class TimmConvNext(Backbone):
             first, *others = stage.blocks
             layers += [[stage.downsample, first], *([block] for block in others)]
         return layers
+
+
+def _fold_batch_norm(model: nn.Module) -> None:
+    """In a ResNet, a batch norm that is declared after a convolution also runs after it."""
+    for parent in list(model.modules()):
+        for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
+            if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+                setattr(parent, first, nn.utils.fuse_conv_bn_eval(conv, norm))
+                setattr(parent, second, nn.Identity())

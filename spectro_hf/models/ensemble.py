@@ -1,28 +1,50 @@
 """`--model A+B`: convolutional nets that train side by side and are saved as one model."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import nn
 from transformers import AutoModel, PretrainedConfig, PreTrainedModel
 
-from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
-from .backbone import Backbone
+from ..frontends.front_end import FrontEnd
+from .family import ModelFamily
 from .loading import load_model
-from .modeling_ensemble import EnsembleConfig, EnsembleForImageClassification
+from .modeling_ensemble import EnsembleConfig, EnsembleForImageClassification, EnsembleModel
 from .recipe import ENSEMBLE
 
 JOINER = "+"
 _ABOUT_THE_SOURCE = ("id2label", "label2id", "label_names", "num_classes", "architectures", "_name_or_path")
 
 
-class SavedEnsemble(Backbone):
+class SavedEnsemble(ModelFamily):
+    model_types = (EnsembleConfig.model_type,)
+    config_class = EnsembleConfig
+    auto_class = EnsembleForImageClassification
+    remote_classes = {
+        "AutoConfig": EnsembleConfig,
+        "AutoModel": EnsembleModel,
+        "AutoModelForImageClassification": EnsembleForImageClassification,
+    }
     recipe = ENSEMBLE
 
-    def __init__(self, name: str, config: PretrainedConfig, members: list[Backbone]) -> None:
+    def __init__(self, name: str, config: PretrainedConfig, members: list[ModelFamily]) -> None:
         super().__init__(name, config)
         self.members = members
+
+    @classmethod
+    def from_config(cls, name: str, config: PretrainedConfig) -> Self:
+        from .registry import family_of  # The registry lists this class.
+
+        return cls(name, config, [family_of(name, member) for member in config.member_configs()])
+
+    @property
+    def requirements(self) -> list[str]:
+        return sorted({package for member in self.members for package in member.requirements})
+
+    def fuse_layers(self, model: PreTrainedModel) -> None:
+        for member, net in zip(self.members, model.base_model.members):
+            member.fuse_layers(net)
 
     def freeze_lowest(self, model: PreTrainedModel, share: float) -> None:
         for member, net in zip(self.members, model.base_model.members):
@@ -36,7 +58,7 @@ class SavedEnsemble(Backbone):
 class NewEnsemble(SavedEnsemble):
     """Its weights come from each member's own checkpoint."""
 
-    def __init__(self, name: str, members: list[Backbone]) -> None:
+    def __init__(self, name: str, members: list[ModelFamily]) -> None:
         settings = [member.config.to_diff_dict() for member in members]
         kept = [{key: value for key, value in each.items() if key not in _ABOUT_THE_SOURCE} for each in settings]
         super().__init__(name, EnsembleConfig(kept), members)
@@ -53,9 +75,9 @@ class NewEnsemble(SavedEnsemble):
     def fingerprint(self) -> str | None:
         return JOINER.join(str(member.fingerprint) for member in self.members)
 
-    def load(self, config: PretrainedConfig, extractor: SpectrogramFeatureExtractor, *, on_cpu: bool) -> Any:
-        nets = [load_model(member.name, member.config, auto=AutoModel) for member in self.members]
-        image = torch.zeros(1, self.num_channels, *extractor.image_size)
+    def adapt(self, config: PretrainedConfig, front_end: FrontEnd, *, on_cpu: bool) -> Any:
+        nets = [load_model(AutoModel, member.name, member.config) for member in self.members]
+        image = torch.zeros(1, self.num_channels, *front_end.image_size)
         with torch.no_grad():
             config.widths = [net(image).pooler_output.numel() for net in nets]
         with torch.device("meta"):

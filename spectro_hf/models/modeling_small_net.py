@@ -34,7 +34,7 @@ class SmallNetForAudioClassification(PreTrainedModel):
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
-        """torch's own initialisation stands; `SmallNet.load` applies Xavier's where the published nets did."""
+        """torch's own initialisation stands; `SmallNet.adapt` applies Xavier's where the published nets did."""
 
     def forward(self, pixel_values: Tensor) -> ImageClassifierOutput:
         device = pixel_values.device.type

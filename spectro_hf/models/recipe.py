@@ -14,7 +14,7 @@ class Recipe:
     learning_rate: float
     epochs_at_1000_clips: float
     epochs_exponent: float = -0.2  # Larger datasets need fewer passes, though more steps.
-    fewest_steps: int = 60  # Fewer leave a small dataset half learnt, whatever the number of epochs.
+    fewest_steps: int = 60  # Fewer leave a small dataset half learnt, whatever the epochs.
     batch_size: int = 16  # More updates in the same time; 32 scored no better on a CPU.
     gpu_batch_size: int = 128
     head_lr_multiplier: float = 1.0

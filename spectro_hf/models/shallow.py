@@ -9,13 +9,18 @@ from sklearn.decomposition import PCA
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
+from transformers import PretrainedConfig
 
 from ..data.clips import Clips
-from ..data.splits import Split
-from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
-from ..features.settings import ClipSurvey, FeatureOptions
+from ..data.splitting.splits import Split
+from ..frontends.front_end import FrontEnd
+from ..frontends.options import FeatureOptions
+from ..frontends.summary import choose_summary
+from ..frontends.survey import ClipSurvey
+from ..tasks.task import Task
+from .family import ModelFamily
 from .options import ClassicOptions
-from .small_net import summary_extractor
+from .recipe import UNAUGMENTED
 
 
 class Autoencoder(TransformerMixin, BaseEstimator):
@@ -35,14 +40,17 @@ class Autoencoder(TransformerMixin, BaseEstimator):
         return np.tanh(vectors @ self.net_.coefs_[0] + self.net_.intercepts_[0])
 
 
-class Shallow:
+class Shallow(ModelFamily):
     """Subclasses give the last step of the pipeline, and count what it stores."""
 
-    hub_id = fingerprint = None
+    packaging = None  # It could be saved only as a pickle.
+    is_pretrained = takes_any_image = False
+    recipe = UNAUGMENTED
     pipeline: Pipeline
 
     def __init__(self, name: str, options: ClassicOptions) -> None:
-        self.name, self.public_name, self.options = name, name, options
+        super().__init__(name, PretrainedConfig())
+        self.options = options
 
     def estimator(self, split: Split, seed: int) -> Any:
         """An unfitted estimator whose `predict` gives (clips, classes) from 0 to 1."""
@@ -52,8 +60,8 @@ class Shallow:
         """`parameters`, and whatever else the report should know of the fitted model."""
         raise NotImplementedError
 
-    def choose_extractor(self, surveys: list[ClipSurvey], options: FeatureOptions) -> SpectrogramFeatureExtractor:
-        return summary_extractor(surveys, options)
+    def choose_front_end(self, surveys: list[ClipSurvey], options: FeatureOptions) -> FrontEnd:
+        return choose_summary(surveys, options)
 
     def fit(self, split: Split, seed: int) -> None:
         self.pipeline = self.fitted(self.estimator(split, seed), split.train, seed)
@@ -68,10 +76,9 @@ class Shallow:
         with warnings.catch_warnings(action="ignore"):  # Of classes that training lacks, and of slow convergence.
             return pipeline.fit(vectors, training.flags.astype(int))
 
-    def scores(self, vectors: np.ndarray, *, multi_label: bool) -> np.ndarray:
-        scores = self.pipeline.predict(vectors).reshape(len(vectors), -1)
-        return scores if multi_label else scores / np.maximum(scores.sum(1, keepdims=True), 1e-12)
+    def scores(self, vectors: np.ndarray, task: Task) -> np.ndarray:
+        return task.normalise(self.pipeline.predict(vectors).reshape(len(vectors), -1))
 
 
 def summary_vectors(clips: Clips) -> np.ndarray:
-    return np.stack([frame.float().numpy().ravel() for frame in clips.spectrograms()])
+    return np.stack([frame.float().numpy().ravel() for frame in clips.encoded()])

@@ -1,29 +1,39 @@
 """Small nets trained from scratch."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
 
-from torch import nn
+from torch import Tensor, nn
 from transformers import PretrainedConfig, PreTrainedModel
 
-from ..data.clips import Clips
-from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
-from ..features.settings import ClipSurvey, FeatureOptions, choose_extractor
-from ..features.summary import SummaryFeatureExtractor
+from ..errors import SpectroError
+from ..frontends.front_end import FrontEnd, ModelInputs
+from ..frontends.log_mel_settings import choose_log_mel
+from ..frontends.options import FeatureOptions
+from ..frontends.survey import ClipSurvey
 from ..options import values_of
-from .backbone import Backbone, head_of
+from .classic import classic_models
+from .family import ModelFamily
+from .head import Head
 from .modeling_small_net import SmallNetConfig, SmallNetForAudioClassification
 from .options import ClassicOptions
 from .recipe import FROM_SCRATCH
 
+if TYPE_CHECKING:
+    from ..data.clips import Clips
 
-class SmallNet(Backbone):
+
+class SmallNet(ModelFamily):
     """Subclasses give a `body`, and the `features` and `channels` that it was designed for."""
 
+    model_types = (SmallNetConfig.model_type,)
+    config_class = SmallNetConfig
+    auto_class = SmallNetForAudioClassification
+    packaging = "library"
+    is_pretrained = takes_any_image = can_export = False
     recipe = FROM_SCRATCH
     features: dict[str, Any] = {}
     channels = 1
-    fingerprint = None
     patch_size = 1
     mixed_precision = False  # Only convolutions are large enough to gain from it.
 
@@ -35,26 +45,37 @@ class SmallNet(Backbone):
         """A module from (clips, channels, bands, frames) to (clips, width), and that width."""
         raise NotImplementedError
 
-    def fit(self, model: Any, extractor: SpectrogramFeatureExtractor, training: Clips) -> None:
+    def fit(self, model: Any, front_end: FrontEnd, training: "Clips") -> None:
         """Fit what is not learnt by gradient."""
 
-    @property
-    def hub_id(self) -> None:
-        return None
+    @classmethod
+    def from_config(cls, name: str, config: PretrainedConfig) -> Self:
+        family = classic_models()[config.net](config.net, ClassicOptions(**config.options))
+        family.name = name
+        return family
 
-    def choose_extractor(self, surveys: list[ClipSurvey], options: FeatureOptions) -> SpectrogramFeatureExtractor:
+    def head(self, model: PreTrainedModel) -> Head:
+        return Head([model.classifier])
+
+    def for_streaming(self, model: PreTrainedModel) -> PreTrainedModel:
+        return model
+
+    def feature_maps(self, model: PreTrainedModel, inputs: ModelInputs, front_end: FrontEnd) -> Sequence[Tensor]:
+        raise SpectroError("--layer is for image backbones.")
+
+    def choose_front_end(self, surveys: list[ClipSurvey], options: FeatureOptions) -> FrontEnd:
         given = {name: value for name, value in values_of(options, FeatureOptions).items() if value is not None}
         options = FeatureOptions(**self.features | given)
-        return choose_extractor(surveys, options, patch_size=self.patch_size, num_channels=self.channels)
+        return choose_log_mel(surveys, options, patch_size=self.patch_size, num_channels=self.channels)
 
-    def load(self, config: PretrainedConfig, extractor: SpectrogramFeatureExtractor, *, on_cpu: bool) -> Any:
-        config.input_shape = [extractor.num_channels, *extractor.image_size]
+    def adapt(self, config: PretrainedConfig, front_end: FrontEnd, *, on_cpu: bool) -> Any:
+        config.input_shape = [front_end.num_channels, *front_end.image_size]
         return with_xavier(SmallNetForAudioClassification(config))
 
-    def build(self, extractor: SpectrogramFeatureExtractor, training: Clips, **settings: bool) -> PreTrainedModel:
-        model = super().build(extractor, training, **settings)
-        nn.init.xavier_uniform_(head_of(model).weight)
-        self.fit(model, extractor, training)
+    def build(self, front_end: FrontEnd, training: "Clips", **settings: bool) -> PreTrainedModel:
+        model = super().build(front_end, training, **settings)
+        with_xavier(self.head(model))
+        self.fit(model, front_end, training)
         return model
 
 
@@ -63,13 +84,3 @@ def with_xavier(model: Any) -> Any:
         if isinstance(module, nn.Linear | nn.Conv2d):
             nn.init.xavier_uniform_(module.weight)
     return model
-
-
-def summary_extractor(surveys: list[ClipSurvey], options: FeatureOptions) -> SummaryFeatureExtractor:
-    """The rate and range follow the data and the flags; the layout of the vector is fixed."""
-    options = replace(
-        FeatureOptions(**values_of(options, FeatureOptions)), n_mels=128, channels=None, representation=None
-    )
-    settings = choose_extractor(surveys, options).to_dict()
-    del settings["feature_extractor_type"]
-    return SummaryFeatureExtractor(**settings | {"num_frames": 1, "num_channels": 1})

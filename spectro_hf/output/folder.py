@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from ..console import is_first_process
-from ..errors import SpectroError, listing
+from ..errors import SpectroError, join_names
 from .lock import FolderLock, lock_folder
 from .record import Record
 
@@ -131,7 +131,7 @@ class OutputFolder:
             self._refuse(taken, "from an earlier run", self.advice)
 
     def _refuse(self, names: list[str], why: str, way_out: str) -> None:
-        raise SpectroError(f"{self.path} already holds {listing(names, 4)}, {why}. {way_out}")
+        raise SpectroError(f"{self.path} already holds {join_names(names, 4)}, {why}. {way_out}")
 
 
 def model_files(name: object) -> list[Path]:

@@ -12,6 +12,7 @@ _RESULTS = {
 _REMOTE_CODE = (
     *("handler", "pipeline_spectrogram", "feature_extraction_spectrogram", "modeling_ensemble", "spectra", "windowing"),
     *("decoding", "loading", "samples", "streams", "containers", "ffmpeg_decoder", "libsndfile_decoder"),
+    *("errors", "front_end", "decibels", "pooling"),
 )
 # For each command: the file that shows that it wrote to the folder, what that holds, and what each of its files holds.
 _FOLDERS: dict[str, tuple[str, bytes, dict[str, bytes]]] = {

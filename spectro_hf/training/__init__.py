@@ -1,1 +1,1 @@
-"""Arguments, the Trainer and runs built on it."""
+"""Training arguments, augmentation and the Trainer."""

@@ -6,21 +6,23 @@ import math
 import os
 from dataclasses import dataclass
 from enum import Enum
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
 from transformers import TrainingArguments
 
-from ..data.loading import each_source
 from ..data.options import ClipOptions
-from ..data.splits import Split
-from ..errors import SpectroError, listing
+from ..data.sources.loading import each_source
+from ..data.splitting.splits import Split
+from ..errors import SpectroError, join_names
+from ..evaluation.decision import DecisionOptions
 from ..evaluation.operating_point import Target
-from ..evaluation.positive_class import PositiveClassOptions
-from ..features.settings import FeatureOptions
+from ..frontends.front_end import FrontEnd
+from ..frontends.options import FeatureOptions
 from ..models.hardware import gpu_gigabytes, has_native_bf16
 from ..models.options import ClassicOptions
-from ..models.recipe import FEWEST_PATCHES, HEAD_ONLY, Recipe
+from ..models.recipe import HEAD_ONLY, Recipe
 from ..options import option, values_of
 from ..output.folder import model_files
 from .augmentation import AugmentationOptions
@@ -47,11 +49,14 @@ _RANGES = {
 
 @dataclass
 class SpectroTrainingArguments(
-    ClipOptions, FeatureOptions, AugmentationOptions, ClassicOptions, PositiveClassOptions, TrainingArguments
+    ClipOptions, FeatureOptions, AugmentationOptions, ClassicOptions, DecisionOptions, TrainingArguments
 ):
     """`TrainingArguments` with the data, split, feature and augmentation options. Unset ones follow the model.
 
     It takes `output_dir`, then each flag of `spectro-hf train` but `--config` as a keyword.
+
+    Example:
+        >>> args = SpectroTrainingArguments("out", recipe="fast", test_fold=5)
     """
 
     dataset: str | list[str] | None = option(
@@ -62,8 +67,8 @@ class SpectroTrainingArguments(
     )
     model: str = option(
         None,
-        "A Hub id or folder of a ViT, ResNet, DINOv2, timm or AST model, a classic name, or A+B for an ensemble; "
-        "by default the recipe's.",
+        "A Hub id or folder of a ViT, ResNet, DINOv2, timm, AST or wav2vec2 model, a classic name, or A+B for an "
+        "ensemble; by default the recipe's.",
     )
     architecture: Literal["ast"] | None = option(None, "Turn a ViT into a stock AST, which needs no remote code.")
     overwrite_output_dir: bool = option(False, "Replace what an earlier run wrote in the output folder.")
@@ -77,11 +82,6 @@ class SpectroTrainingArguments(
     )
     folds: int | None = option(
         None, "For cv and compare: how many grouped folds to make; by default the dataset's own, or 5."
-    )
-    operating_point: str | None = option(
-        None,
-        "For two classes or multi-label data: a target such as fpr=0.01, recall=0.95 or precision=0.9. "
-        "The threshold that meets it on validation is saved in the model.",
     )
     widget_audio: list[str] | None = option(None, "Clips to publish as the model card's examples.")
     license: str | None = option(None, "The licence that the model card states, such as cc-by-4.0.")
@@ -104,7 +104,7 @@ class SpectroTrainingArguments(
         if self.model in PRESETS and not os.path.exists(self.model):
             raise SpectroError(f"There is no model {self.model}. Did you mean --recipe {self.model}?")
         if self.recipe not in PRESETS:
-            raise SpectroError(f"--recipe must be one of {listing(PRESETS)}, got {self.recipe}.")
+            raise SpectroError(f"--recipe must be one of {join_names(PRESETS)}, got {self.recipe}.")
         preset = self._preset = PRESETS[self.recipe]
         for name, value in {"model": preset.model, **preset.trainer_settings}.items():
             if getattr(self, name) is None:
@@ -138,9 +138,23 @@ class SpectroTrainingArguments(
         names = (*values_of(self, AugmentationOptions), "patch_keep", "frozen_share")
         if given := [f"--{name}" for name in names if getattr(self, name) not in (None, getattr(HEAD_ONLY, name))]:
             raise SpectroError(
-                f"--freeze_backbone embeds each clip once, so {listing(given, 12)} could not act. "
+                f"--freeze_backbone embeds each clip once, so {join_names(given, 12)} could not act. "
                 "Leave one or the other out of the flags and of any --config file."
             )
+
+    def check_augmentations(self, front_end: FrontEnd, recipe: Recipe) -> None:
+        """Refuse those that cannot act. A recipe's own values pass, since a saved config lists them all."""
+        for name, value in values_of(self, AugmentationOptions).items():
+            if value and name not in front_end.augmentations and value != getattr(self.recipe_for(recipe), name):
+                raise SpectroError(f"--{name} cannot act on the features of {self.model}. Leave it out.")
+
+    @property
+    def checkpoints_gradients(self) -> bool:
+        return bool(self.gradient_checkpointing or getattr(self, "activation_checkpointing", False))  # Its newer name.
+
+    @property
+    def repo_id(self) -> str:
+        return self.hub_model_id or Path(self.output_dir).resolve().name
 
     @property
     def needs_validation(self) -> bool:
@@ -152,13 +166,13 @@ class SpectroTrainingArguments(
         """What the run reads, and so must not replace."""
         return [*self.data_files(self.dataset), *model_files(self.model), *(self.widget_audio or [])]
 
-    def changed(self, **values: Any) -> "SpectroTrainingArguments":
+    def updated(self, **values: Any) -> "SpectroTrainingArguments":
         """A copy with other values. Unlike `dataclasses.replace`, it does not set up the devices again."""
         duplicate = copy.copy(self)
         duplicate.__dict__.update(values)
         return duplicate
 
-    def given(self, model: str | os.PathLike | None, dataset: Any) -> tuple["SpectroTrainingArguments", Any]:
+    def with_inputs(self, model: str | os.PathLike | None, dataset: Any) -> tuple["SpectroTrainingArguments", Any]:
         """A copy that records a model and dataset passed beside the arguments, and the dataset to use."""
         if PRESETS.get(self.recipe) != self._preset:
             raise SpectroError(f"A recipe sets other defaults, so give it at once: {type(self).__name__}(recipe=...).")
@@ -166,16 +180,16 @@ class SpectroTrainingArguments(
         source = self.dataset if dataset is None else dataset
         names = [os.fspath(one) if isinstance(one, str | os.PathLike) else None for one in each_source(source)]
         name = None if None in names else names[0] if len(names) == 1 else names
-        return self.changed(
+        return self.updated(
             model=os.path.expanduser(model or self.model),
-            dataset=self.dataset if isinstance(source, Split) else name,
+            dataset=name,
         ), source
 
     def recipe_for(self, own: Recipe) -> Recipe:
         """What `--recipe` and `--freeze_backbone` make of a model's own recipe."""
         return HEAD_ONLY if self.freeze_backbone else PRESETS[self.recipe].applied_to(own)
 
-    def resolved(self, recipe: Recipe, split: Split, *, patches: int) -> "SpectroTrainingArguments":
+    def resolved(self, recipe: Recipe, split: Split) -> "SpectroTrainingArguments":
         """A copy in which the recipe and the data have filled in what was left unset."""
         clips = len(split.train) / self.world_size
         by_rule = recipe.batch_size_for(clips, gpu_gigabytes(self.device))
@@ -188,12 +202,11 @@ class SpectroTrainingArguments(
             "learning_rate": recipe.learning_rate * math.sqrt(max(min(by_rule, batch_size) / recipe.batch_size, 1)),
             "num_train_epochs": recipe.epochs(len(split.train), batch_size * self.world_size),
             "per_device_train_batch_size": batch_size,
-            "patch_keep": min(max(recipe.patch_keep, round(FEWEST_PATCHES / patches, 2)), 1.0),
             "balance_classes": is_skewed if recipe.balance_classes is None else recipe.balance_classes,
             "save_total_limit": None if self.keeps_checkpoints else 2,
         }
         values: dict[str, Any] = {name: value for name, value in defaults.items() if getattr(self, name) is None}
-        if split.train.multi_label:
+        if not split.train.task.classes_exclude_each_other:
             values["label_smoothing_factor"] = 0.0
         if len(split.validation) and self.eval_strategy == "no":
             values["eval_strategy"] = type(self.eval_strategy)("epoch")
@@ -205,7 +218,7 @@ class SpectroTrainingArguments(
                 "greater_is_better": bool(self.greater_is_better),
                 "save_strategy": type(self.save_strategy)("best"),
             }
-        return self.changed(**values)
+        return self.updated(**values)
 
     @property
     def keeps_checkpoints(self) -> bool:

@@ -2,19 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 from torchaudio.functional import mask_along_axis_iid
 
-from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
-from ..features.kaldi import DB_PER_NEPER, KaldiFeatureExtractor
-from ..features.spectra import NOISE_PEAKS_DB
-from ..features.summary import SummaryFeatureExtractor
-from ..features.windowing import loudness
-from ..options import option
+from ..frontends.decibels import DecibelFrontEnd
+from ..frontends.front_end import FrontEnd, ModelInputs
+from ..frontends.spectra import DB_PER_NEPER, NOISE_PEAKS_DB
+from ..options import option, values_of
+from ..tasks.task import Task
 from .cropping import Cropper
 
 NOISE_BELOW_DB = (10.0, 40.0)
@@ -22,8 +21,8 @@ NOISE_DB_PER_OCTAVE = (-6.0, 0.0)  # From brown to white.
 EQUALISER_BANDS = 5
 # A crop this far below another of the same clip has missed the sound that the label names.
 MISSED_BELOW_DB = 10.0
-# This far below the loudest faint noise, an AST's extractor gives what it does for digital silence.
-AST_FLOORS_BELOW_DB = 60.0
+# This far below the loudest faint noise, a stock extractor gives what it does for digital silence.
+FLOORS_BELOW_DB = 60.0
 
 
 @dataclass
@@ -43,101 +42,108 @@ class AugmentationOptions:
 
 
 class Augmenter:
-    """Nothing here reads a value back from the device, so a GPU never waits for Python."""
+    """Applies the augmentations that the front end supports. Nothing here reads a value back from the device."""
 
-    def __init__(
-        self, extractor: SpectrogramFeatureExtractor, options: Any, device: torch.device, *, multi_label: bool = False
-    ) -> None:
-        self.extractor, self.options, self.device, self.multi_label = extractor, options, device, multi_label
-        self.cropper = Cropper(extractor, options)
-        self.width = self.cropper.width
-        self.white_noise = extractor.white_noise(4 * extractor.num_frames).to(device)
-        floors = extractor.band_floors_db if isinstance(extractor, KaldiFeatureExtractor) else None
-        self.faint = None if floors is None else extractor.floor_db + torch.tensor(floors, device=device)[..., None]
-        hertz = torch.from_numpy(extractor.frequencies).float().to(device)
-        self.octaves = hertz.log2()[:, None]
-        self.log_bandwidths = torch.gradient(hertz)[0].log()[:, None]
+    def __init__(self, front_end: FrontEnd, options: AugmentationOptions, task: Task, device: torch.device) -> None:
+        self.front_end, self.task, self.device = front_end, task, device
+        given = values_of(options, AugmentationOptions)
+        self.amounts = {name: (value or 0) * (name in front_end.augmentations) for name, value in given.items()}
+        shifts = {name: self.amounts[name] for name in ("time_shift", "time_stretch")}
+        self.cropper = Cropper(front_end, crop_share=self.amounts["crop_share"] or 1, **shifts)
+        if front_end.has_frequency_axis:
+            self.bands = BandAugmenter(cast(DecibelFrontEnd, front_end), self.cropper.width, device)
 
     def __call__(
         self, frames: Tensor, lengths: Tensor, targets: Tensor, clip: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """Model input and soft targets, (clips, classes), for all the clips in `frames` or for those in `clip`."""
-        options, clips = self.options, len(targets)
-        if isinstance(self.extractor, SummaryFeatureExtractor):  # Time averages cannot be shifted or masked.
-            vectors = frames if clip is None else frames[clip]
-            return self.extractor.to_model_input(vectors.float()[..., None]), targets
+    ) -> tuple[ModelInputs, Tensor]:
+        """Model inputs and soft targets, (clips, classes), for all the clips in `frames` or for those in `clip`."""
+        front_end, amounts, clips = self.front_end, self.amounts, len(targets)
         own_lengths = lengths if clip is None else lengths[clip]
+        if not front_end.augmentations:
+            return front_end.model_inputs(front_end.cut(frames, lengths, 0 * own_lengths, clip), own_lengths), targets
         windows = self.cropper(frames, lengths, clip)
-        if options.prefer_loud:
+        if amounts["prefer_loud"]:
             others = self.cropper(frames, lengths, clip)
-            missed = loudness(others) > loudness(windows) * 10 ** (MISSED_BELOW_DB / 20)
+            missed = front_end.loudness(others) > front_end.loudness(windows) * 10 ** (MISSED_BELOW_DB / 20)
             windows = torch.where(missed[:, None, None, None], others, windows)
-        if self.faint is not None and options.noise_share:
-            windows = self._with_other_floor(windows, self.faint)
-        if options.equaliser_db:  # As another microphone or room would colour the sound.
-            knots = self._uniform((clips, 1, EQUALISER_BANDS), -options.equaliser_db, options.equaliser_db)
-            windows += interpolate(knots, windows.shape[2], mode="linear", align_corners=True)[..., None]
+        if amounts["noise_share"]:
+            windows = self.bands.with_other_floor(windows)
+        if amounts["equaliser_db"]:
+            windows = self.bands.equalised(windows, amounts["equaliser_db"])
         # Batches are in random order, so the first or last clips are a random choice.
-        if mixed := _rounded_at_random(clips * options.mixup_share):
+        if mixed := _rounded_at_random(clips * amounts["mixup_share"]):
             windows, targets = self._mixed(windows, targets, mixed)
-        windows += self._uniform((clips, 1, 1, 1), -options.gain_db, options.gain_db)
-        if noisy := _rounded_at_random(clips * options.noise_share):
-            windows[:noisy] = self._with_noise(windows[:noisy])
-        if isinstance(self.extractor, KaldiFeatureExtractor):
-            # The stock extractor pads, so the model must meet padding, but in amounts that say nothing of the class.
-            shown = own_lengths + self._uniform(clips, 0, 1.2) * (self.width - own_lengths).clamp(min=0)
-            windows = self.extractor.pad_after(windows, shown)
-        image = self.extractor.to_model_input(windows)
-        if options.frequency_mask or options.time_mask:
-            image = self._masked(image)
-        return image, targets
-
-    def _uniform(self, shape: int | tuple[int, ...], low: float, high: float) -> Tensor:
-        return torch.empty(shape, device=self.device).uniform_(low, high)
+        windows = front_end.amplified(windows, _uniform(windows, -amounts["gain_db"], amounts["gain_db"]))
+        if noisy := _rounded_at_random(clips * amounts["noise_share"]):
+            windows[:noisy] = self.bands.with_noise(windows[:noisy])
+        inputs = front_end.model_inputs(windows, front_end.training_lengths(own_lengths, self.cropper.width))
+        if amounts["frequency_mask"] or amounts["time_mask"]:
+            self.bands.mask(inputs, frequency_share=amounts["frequency_mask"], time_share=amounts["time_mask"])
+        return inputs, targets
 
     def _mixed(self, windows: Tensor, targets: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """The last `count` clips each with another's power added, as when both sound at once."""
-        own, other = windows[-count:] / DB_PER_NEPER, windows.roll(1, 0)[-count:] / DB_PER_NEPER
-        own_peak, other_peak = (x.logsumexp((1, 2), keepdim=True).amax(3, keepdim=True) for x in (own, other))
-        share = self._uniform((count, 1), 0.02, 0.5)  # Of the two peak amplitudes together.
-        other += own_peak - other_peak + 2 * share.logit()[..., None, None]
-        windows[-count:] = torch.logaddexp(own, other) * DB_PER_NEPER
-        own, other = targets[-count:], targets.roll(1, 0)[-count:]
-        # Labels that do not compete count in full once their sound is within 10 dB.
-        both = own.maximum(other * (4 * share).clamp(max=1)) if self.multi_label else own.lerp(other, share)
+        """The last `count` clips, each with another added as when both sound at once."""
+        front_end, own, other = self.front_end, windows[-count:], windows.roll(1, 0)[-count:]
+        own_peak, other_peak = (front_end.frame_levels(part).amax(1)[:, None, None, None] for part in (own, other))
+        share = _uniform(own, 0.02, 0.5)  # Of the two peak amplitudes together.
+        gain = own_peak - other_peak + 2 * DB_PER_NEPER * share.logit()
+        windows[-count:] = front_end.summed(own, front_end.amplified(other, gain))
+        both = self.task.mix_targets(targets[-count:], targets.roll(1, 0)[-count:], share.view(count, 1))
         return windows, torch.cat([targets[:-count], both])
+
+
+class BandAugmenter:
+    """The augmentations that need a frequency axis."""
+
+    def __init__(self, front_end: DecibelFrontEnd, width: int, device: torch.device) -> None:
+        self.front_end, self.width, self.device = front_end, width, device
+        self.white_noise = front_end.white_noise(4 * front_end.num_frames).to(device)
+        faint = front_end.unfloored_noise_db
+        self.faint = None if faint is None else faint.to(device)
+        hertz = torch.from_numpy(front_end.frequencies).float().to(device)
+        self.octaves = hertz.log2()[:, None]
+        self.log_bandwidths = torch.gradient(hertz)[0].log()[:, None]
+
+    def equalised(self, windows: Tensor, most_db: float) -> Tensor:
+        """As another microphone or room would colour the sound."""
+        knots = torch.empty(len(windows), 1, EQUALISER_BANDS, device=self.device).uniform_(-most_db, most_db)
+        return windows + interpolate(knots, windows.shape[2], mode="linear", align_corners=True)[..., None]
+
+    def with_other_floor(self, windows: Tensor) -> Tensor:
+        """Where the front end hides no faint noise, the model must learn to ignore it."""
+        if self.faint is None:
+            return windows
+        ceiling = self.faint - _uniform(windows, 0, FLOORS_BELOW_DB)
+        noise = self._noise(len(windows))
+        noise = noise - noise.mean(3, keepdim=True) + ceiling - NOISE_PEAKS_DB
+        return torch.where(windows < self.faint, noise, windows)
+
+    def with_noise(self, windows: Tensor) -> Tensor:
+        """Without it, a model trained on quiet recordings takes hiss for rain."""
+        noise = (self._noise(len(windows)) + self.octaves * _uniform(windows, *NOISE_DB_PER_OCTAVE)) / DB_PER_NEPER
+        signal = windows / DB_PER_NEPER
+        signal_level, noise_level = (
+            (x + self.log_bandwidths).logsumexp((1, 2, 3), keepdim=True) for x in (signal, noise)
+        )
+        noise += signal_level - noise_level - _uniform(windows, *NOISE_BELOW_DB) / DB_PER_NEPER
+        return torch.logaddexp(signal, noise) * DB_PER_NEPER
+
+    def mask(self, inputs: ModelInputs, *, frequency_share: float, time_share: float) -> None:
+        """SpecAugment, in place, with one mask for all of a clip's channels."""
+        image = self.front_end.image_of(inputs)
+        clips, _, rows, columns = image.shape
+        keep = mask_along_axis_iid(image.new_ones(clips, 1, rows, columns), math.floor(rows * frequency_share), 0.0, 2)
+        image *= mask_along_axis_iid(keep, math.floor(columns * time_share), 0.0, 3)
 
     def _noise(self, clips: int) -> Tensor:
         """Windows of white noise at 0 dBFS."""
         starts = torch.randint(len(self.white_noise) - self.width, (clips,), device=self.device)
         return self.white_noise[starts[:, None] + torch.arange(self.width, device=self.device)].permute(0, 2, 3, 1)
 
-    def _with_other_floor(self, windows: Tensor, faint: Tensor) -> Tensor:
-        """An AST's extractor hides no faint noise, so the model must learn that it means nothing."""
-        shape = (len(windows), 1, 1, 1)
-        ceiling = faint - self._uniform(shape, 0, AST_FLOORS_BELOW_DB)
-        noise = self._noise(len(windows))
-        noise = noise - noise.mean(3, keepdim=True) + ceiling - NOISE_PEAKS_DB
-        return torch.where(windows < faint, noise, windows)
 
-    def _with_noise(self, windows: Tensor) -> Tensor:
-        """Recordings made in the quiet must not teach the model that hiss means rain."""
-        shape = (len(windows), 1, 1, 1)
-        noise = (self._noise(len(windows)) + self.octaves * self._uniform(shape, *NOISE_DB_PER_OCTAVE)) / DB_PER_NEPER
-        signal = windows / DB_PER_NEPER
-        signal_level, noise_level = (
-            (x + self.log_bandwidths).logsumexp((1, 2, 3), keepdim=True) for x in (signal, noise)
-        )
-        noise += signal_level - noise_level - self._uniform(shape, *NOISE_BELOW_DB) / DB_PER_NEPER
-        return torch.logaddexp(signal, noise) * DB_PER_NEPER
-
-    def _masked(self, image: Tensor) -> Tensor:
-        """One mask for all of a clip's channels."""
-        rows, columns = image.shape[2:] if image.ndim == 4 else image.shape[:0:-1]
-        keep = image.new_ones(len(image), 1, rows, columns)
-        keep = mask_along_axis_iid(keep, math.floor(rows * self.options.frequency_mask), 0.0, 2)
-        keep = mask_along_axis_iid(keep, math.floor(columns * self.options.time_mask), 0.0, 3)
-        return image * (keep if image.ndim == 4 else keep[:, 0].transpose(1, 2))
+def _uniform(windows: Tensor, low: float, high: float) -> Tensor:
+    """One number for each window."""
+    return torch.empty(len(windows), 1, 1, 1, device=windows.device).uniform_(low, high)
 
 
 def _rounded_at_random(count: float) -> int:

@@ -11,7 +11,7 @@ from torch.utils.data import Dataset, Sampler
 
 from ..data.clips import Clips
 from ..data.sources.streaming import ShardAudio
-from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
+from ..frontends.front_end import FrontEnd
 from ..models.hardware import free_gpu_bytes
 
 
@@ -53,10 +53,10 @@ class ResidentBatches(ClipBatches):
         return self.frames, self.lengths
 
 
-def training_batches(clips: Clips, extractor: SpectrogramFeatureExtractor, device: torch.device) -> ClipBatches:
+def training_batches(clips: Clips, front_end: FrontEnd, device: torch.device) -> ClipBatches:
     """Resident ones, where the clips take under a fifth of a GPU's free memory."""
-    frames = clips.table["seconds"].sum() / extractor.frame_seconds + len(clips)
-    size = 2 * frames * math.prod(extractor.frame_shape)
+    frames = clips.table["seconds"].sum() / front_end.frame_seconds + len(clips)
+    size = 2 * frames * math.prod(front_end.frame_shape)
     fits = size < free_gpu_bytes(device) / 5 and not isinstance(clips.audio, ShardAudio)
     return ResidentBatches(clips, device) if fits else ClipBatches(clips)
 
@@ -73,7 +73,7 @@ class EpochSampler(Sampler[int]):
         self.chances = None
         if balanced:
             rarity = 1 / np.maximum(clips.class_counts, 1)
-            weights = clips.targets @ rarity if clips.multi_label else rarity[clips.targets]
+            weights = clips.flags @ rarity
             # Clips with no label count as one more class, but never outweigh an average clip.
             weights[weights == 0] = min(1 / max((weights == 0).sum(), 1), weights.mean())
             self.chances = weights / weights.sum()
@@ -88,7 +88,7 @@ class EpochSampler(Sampler[int]):
         random, count = np.random.default_rng([self.seed, self.epoch]), len(self.clips)
         places = np.arange(count)
         if self.chances is not None:
-            # Evenly spaced draws give each clip its due to within one, where independent draws would skip many.
+            # Systematic sampling: each clip's count is within one of its expectation.
             places = np.searchsorted(self.chances.cumsum(), (places + random.random()) / count).clip(max=count - 1)
         if isinstance(self.clips.audio, ShardAudio):
             keys = self.clips.audio.shuffle_keys(self.clips.table.index.to_numpy()[places], random)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import SpectroError, listing
+from ..errors import SpectroError, join_names
 from ..files import write_json
 
 # Written first, so a checkpoint that has it is ours.
@@ -44,8 +44,8 @@ def check_checkpoints(folder: Path, *, model: Iterable[Path], resumed: Path | No
     own = own_checkpoints(folder)
     if foreign := [path.name for path in found if path not in own and (path.is_file() or any(path.iterdir()))]:
         raise SpectroError(
-            f"{folder} holds {listing(foreign, 4)}, which we did not write: perhaps another program's unfinished run. "
-            "Such folders are never replaced: choose another --output_dir, or move them."
+            f"{folder} holds {join_names(foreign, 4)}, which we did not write: perhaps another program's unfinished "
+            "run. Such folders are never replaced: choose another --output_dir, or move them."
         )
 
 

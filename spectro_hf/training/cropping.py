@@ -1,16 +1,14 @@
 """Random crops of a batch's clips, shifted and stretched in ways that repeat no sound and cut none that fits."""
 
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..data.clips import Clips
-from ..data.fitting import STATISTICS_CLIPS
-from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
-from ..features.kaldi import KaldiFeatureExtractor
-from ..features.windowing import sounding_frames
+from ..data.features.fitting import STATISTICS_CLIPS
+from ..frontends.front_end import FrontEnd
+from ..frontends.windowing import sounding_frames
 from ..models.recipe import Recipe
 
 # A sound that fills more of the window than this is a texture, which may be cut anywhere.
@@ -26,45 +24,44 @@ FEWEST_CUT, MOST_CLIPS = 0.1, 0.8
 class Cropper:
     """Nothing here reads a value back from the device."""
 
-    def __init__(self, extractor: SpectrogramFeatureExtractor, options: Any) -> None:
-        self.extractor, self.options = extractor, options
-        self.width = _crop_width(extractor.num_frames, options.crop_share)
+    def __init__(self, front_end: FrontEnd, *, crop_share: float, time_shift: float, time_stretch: float) -> None:
+        self.front_end, self.time_shift, self.time_stretch = front_end, time_shift, time_stretch
+        self.width = _crop_width(front_end.num_frames, crop_share)
         self._parts: tuple[Tensor, Tensor, Tensor] | None = None
 
     def __call__(self, frames: Tensor, lengths: Tensor, clip: Tensor | None) -> Tensor:
         """A crop of each clip in `frames`, or of those in `clip`: (clips, planes, bands, width)."""
-        options, extractor, width = self.options, self.extractor, self.width
+        front_end, width = self.front_end, self.width
         offsets, own = self._used_parts(frames, lengths, clip)
-        shift = (_uniform(own, -0.5, 0.5) * options.time_shift * own).long()
+        shift = (_uniform(own, -0.5, 0.5) * self.time_shift * own).long()
         starts = (_uniform(own, 0, 1) * ((own - width).clamp(min=0) + 1)).long()
         tempo = torch.ones_like(own, dtype=torch.float32)
-        if options.time_stretch:
-            tempo = _uniform(own, -options.time_stretch, options.time_stretch).exp()
-        if extractor.loop:
-            return extractor.gather(frames, lengths, self._positions(starts + shift, tempo), clip)
+        if self.time_stretch:
+            tempo = _uniform(own, -self.time_stretch, self.time_stretch).exp()
+        if front_end.loop:
+            return front_end.gather(frames, lengths, self._positions(starts + shift, tempo), clip)
 
-        around = (starts - (extractor.num_frames - width) // 2).minimum(own - extractor.num_frames).clamp(min=0)
+        around = (starts - (front_end.num_frames - width) // 2).minimum(own - front_end.num_frames).clamp(min=0)
         first, span = self._sound_in(frames, lengths, clip, offsets + around, own - around)
         first = first + around
-        # An AST's extractor puts a short clip first, so there it must stay.
-        room = own.clamp(max=width) if isinstance(extractor, KaldiFeatureExtractor) else torch.full_like(own, width)
-        fits = span <= min(width, TEXTURE_SHARE * extractor.num_frames)
+        room = torch.full_like(own, width) if front_end.centres_short_clips else own.clamp(max=width)
+        fits = span <= min(width, TEXTURE_SHARE * front_end.num_frames)
         tempo = torch.where(fits, tempo.maximum(span / room), tempo)
         covered = (tempo * room).ceil().long()
-        starts = starts - extractor.lead_in(own + extractor.num_frames - width)
+        starts = starts - front_end.lead_in(own + front_end.num_frames - width)
         earliest = first + span - covered
         anywhere = earliest + _uniform(own, 0, 1) * (first - earliest)
-        holding_sound = starts.clamp(earliest, first).float().lerp(anywhere, options.time_shift).round().long()
+        holding_sound = starts.clamp(earliest, first).float().lerp(anywhere, self.time_shift).round().long()
         positions = self._positions(torch.where(fits, holding_sound, starts + shift), tempo)
         # The shift is circular over the clip and enough silence that the crop never comes round again.
         positions = offsets[:, None] + positions % own.maximum(covered)[:, None]
         is_padding = torch.arange(width, device=own.device) >= room[:, None]
-        return extractor.gather(frames, lengths, positions.masked_fill(is_padding, -1), clip)
+        return front_end.gather(frames, lengths, positions.masked_fill(is_padding, -1), clip)
 
     def _used_parts(self, frames: Tensor, lengths: Tensor, clip: Tensor | None) -> tuple[Tensor, Tensor]:
         """They are found once for frames that stay on the device."""
         if self._parts is None or self._parts[0] is not frames:
-            self._parts = frames, *self.extractor.used_parts(frames, lengths)
+            self._parts = frames, *self.front_end.used_parts(frames, lengths)
         _, offsets, used = self._parts
         return (offsets, used) if clip is None else (offsets[clip], used[clip])
 
@@ -72,23 +69,25 @@ class Cropper:
         self, frames: Tensor, lengths: Tensor, clip: Tensor | None, starts: Tensor, remaining: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The first frame and the length of the sound in the whole windows from `starts`."""
-        steps = torch.arange(self.extractor.num_frames, device=frames.device)
+        steps = torch.arange(self.front_end.num_frames, device=frames.device)
         # Repeating the last frame keeps padding from passing for the clip's background.
-        windows = self.extractor.gather(frames, lengths, starts[:, None] + steps.minimum(remaining[:, None] - 1), clip)
-        return _extent(sounding_frames(windows) & (steps < remaining[:, None]))
+        windows = self.front_end.gather(frames, lengths, starts[:, None] + steps.minimum(remaining[:, None] - 1), clip)
+        return _extent(sounding_frames(self.front_end.frame_levels(windows)) & (steps < remaining[:, None]))
 
     def _positions(self, starts: Tensor, tempo: Tensor) -> Tensor:
         """The frames of each crop: (clips, width)."""
         return starts[:, None] + (torch.arange(self.width, device=starts.device) * tempo[:, None]).round().long()
 
 
-def keeping_counts(recipe: Recipe, extractor: SpectrogramFeatureExtractor, training: Clips) -> Recipe:
+def adapt_to_brief_sounds(recipe: Recipe, front_end: FrontEnd, training: Clips) -> Recipe:
     """The recipe, without crops or dropped patches where they would lose brief sounds, whose count may be the class."""
-    width = _crop_width(extractor.num_frames, recipe.crop_share)
-    if extractor.loop or (width == extractor.num_frames and recipe.patch_keep == 1):
+    width = _crop_width(front_end.num_frames, recipe.crop_share)
+    if front_end.loop or (width == front_end.num_frames and recipe.patch_keep == 1):
         return recipe
-    clips = training.sample(STATISTICS_CLIPS).spectrograms()
-    sounding = torch.cat([sounding_frames(extractor.loudest_window(frames)) for frames in clips])
+    clips = training.sample(STATISTICS_CLIPS).encoded()
+    sounding = torch.cat(
+        [sounding_frames(front_end.frame_levels(front_end.loudest_window(frames))) for frames in clips]
+    )
     span = _extent(sounding)[1]
     is_cut = span > width
     has_pauses = (sounding.sum(1) < SERIES_SOUND_SHARE * span)[is_cut]

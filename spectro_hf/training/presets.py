@@ -7,7 +7,7 @@ from ..models.recipe import TUTORIAL, Recipe
 
 RecipeName = Literal["fast", "balanced", "best", "tutorial"]
 DEFAULT_MODEL = "microsoft/resnet-18"
-# Unlike nets make unlike mistakes, so three small ones beat one larger net trained for as long.
+# Different architectures make different errors, so three small nets beat one larger net trained for as long.
 BEST_MODEL = f"{DEFAULT_MODEL}+timm/tf_efficientnetv2_s.in21k_ft_in1k+timm/efficientnet_b0.ra_in1k"
 
 

@@ -10,14 +10,13 @@ from typing import Any
 
 from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list
-from transformers import TrainerCallback, TrainerControl, TrainerState
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from ..console import say
-from ..data.splits import Split
-from ..errors import SpectroError, listing
-from ..features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
-from ..features.kaldi import KaldiFeatureExtractor
+from ..data.splitting.splits import Split
+from ..errors import SpectroError, join_names
 from ..files import read_json, write_json
+from ..frontends.front_end import FrontEnd
 from .arguments import SpectroTrainingArguments
 from .checkpoints import CLOCK, MARKER, own_checkpoints, remove_checkpoints
 
@@ -58,7 +57,7 @@ def named_checkpoint(asked: str | os.PathLike | bool | None) -> Path | None:
     return None if asked in (None, True, False, "true", "True") else Path(str(asked))
 
 
-def looping_features(args: SpectroTrainingArguments) -> bool:
+def resumes_looped_run(args: SpectroTrainingArguments) -> bool:
     """Whether this run continues one that began with the looped clips of 0.1.0."""
     if named := named_checkpoint(args.resume_from_checkpoint):
         return _loops(named)
@@ -71,27 +70,28 @@ def looping_features(args: SpectroTrainingArguments) -> bool:
     return any(map(_loops, begun))
 
 
-def as_begun(extractor: SpectrogramFeatureExtractor, args: SpectroTrainingArguments) -> SpectrogramFeatureExtractor:
+def with_resumed_settings(front_end: FrontEnd, args: SpectroTrainingArguments) -> FrontEnd:
     """The extractor, or a copy that treats silence as the unfinished run did."""
-    if extractor.loop or not looping_features(args):
-        return extractor
+    if front_end.loop or not resumes_looped_run(args):
+        return front_end
     say("This run began with 0.1.0, so it still trims and loops clips. --overwrite_output_dir starts it anew.")
-    extractor = copy.deepcopy(extractor)
-    kept_silence = args.keep_silence or args.recipe == "tutorial" or isinstance(extractor, KaldiFeatureExtractor)
-    extractor.loop, extractor.trim_silence, extractor.band_floors_db = True, not kept_silence, None
-    return extractor
+    front_end = copy.deepcopy(front_end)
+    front_end.use_looping(trim_silence=not args.keep_silence and args.recipe != "tutorial")
+    return front_end
 
 
 def _loops(folder: Path) -> bool:
     return (folder / FEATURES).is_file() and read_json(folder / FEATURES).get("loop", True)
 
 
-def starting_point(args: SpectroTrainingArguments, identity: dict[str, Any], asked: str | bool | None) -> str | None:
-    """The checkpoint that was asked for, else this run's latest whole one. Others are not given up unasked."""
+def checkpoint_to_resume(
+    args: SpectroTrainingArguments, identity: dict[str, Any], asked: str | bool | None
+) -> str | None:
+    """The checkpoint that was asked for, else this run's latest whole one. Other runs' are removed only on request."""
     if named := named_checkpoint(asked):
         if not (named / "trainer_state.json").is_file():
             raise SpectroError(f"--resume_from_checkpoint {asked} is not a checkpoint-N folder.")
-        if _loops(named) and not looping_features(args):
+        if _loops(named) and not resumes_looped_run(args):
             raise SpectroError(
                 f"{asked} began with the features of 0.1.0, which must be known before the clips are read. "
                 "Give resume_from_checkpoint to SpectroTrainingArguments, not to train()."
@@ -104,10 +104,10 @@ def starting_point(args: SpectroTrainingArguments, identity: dict[str, Any], ask
         changed = differences(read_json(path / MARKER), identity, args)
         if changed and not args.overwrite_output_dir:
             raise SpectroError(
-                f"{folder} holds an unfinished run with other {listing(changed)}. Repeat that command to finish it, "
+                f"{folder} holds an unfinished run with other {join_names(changed)}. Repeat that command to finish it, "
                 "choose another --output_dir, or pass --overwrite_output_dir to discard it."
             )
-        if not changed and asked is not False and (looping_features(args) or not _loops(path)):
+        if not changed and asked is not False and (resumes_looped_run(args) or not _loops(path)):
             resumable.append(path)
     args.distributed_state.wait_for_everyone()
     if args.should_save:
@@ -160,7 +160,7 @@ class ResumePoints(TrainerCallback):
     def on_train_begin(self, *_: Any, **__: Any) -> None:
         self.due = time.monotonic() + LEAST_SECONDS_BETWEEN_SAVES
 
-    def on_step_end(self, args: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         self.step_ended = time.monotonic()
         # A run resumed from the end of an epoch would skip that epoch's validation.
         validation_is_next = args.eval_strategy == "epoch" and state.epoch % 1 == 0
@@ -170,7 +170,7 @@ class ResumePoints(TrainerCallback):
             # One clock decides, or processes would wait for each other at different places.
             control.should_save |= broadcast_object_list([self.step_ended > self.due])[0]
 
-    def on_save(self, args: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+    def on_save(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         self.accelerator.wait_for_everyone()
         folder = Path(args.output_dir, f"checkpoint-{state.global_step}")
         if args.should_save and folder.is_dir():
@@ -180,13 +180,13 @@ class ResumePoints(TrainerCallback):
         now = time.monotonic()
         self.due = now + max(LEAST_SECONDS_BETWEEN_SAVES, 40 * (now - self.step_ended))
 
-    def on_train_end(self, args: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+    def on_train_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         if args.should_save and self.limit == 1 and state.best_model_checkpoint:
             remove_checkpoints(Path(args.output_dir), keep=[state.best_model_checkpoint, self.named])
 
-    def _rotate(self, args: Any, state: TrainerState, *, latest: Path) -> None:
+    def _rotate(self, args: TrainingArguments, state: TrainerState, *, latest: Path) -> None:
         if not self.limit or self.limit < 0:
             return
         best = [Path(state.best_model_checkpoint)] if state.best_model_checkpoint else []
-        by_worth = list(dict.fromkeys([latest, *best, *reversed(own_checkpoints(latest.parent))]))
-        remove_checkpoints(latest.parent, keep=[*by_worth[: self.limit], *best, self.named])
+        by_priority = list(dict.fromkeys([latest, *best, *reversed(own_checkpoints(latest.parent))]))
+        remove_checkpoints(latest.parent, keep=[*by_priority[: self.limit], *best, self.named])

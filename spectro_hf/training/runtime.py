@@ -5,14 +5,14 @@ import os
 from typing import Any
 
 import torch
-from transformers import TrainerCallback, TrainerState
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from ..console import progress
 from ..data.reading import usable_cores
 from ..errors import SpectroError
 
 
-def reclaim_cores(args: Any) -> None:
+def reclaim_cores(args: TrainingArguments) -> None:
     """`accelerate launch` gives a process one thread by default, which suits a GPU and starves a lone CPU run."""
     launched = "ACCELERATE_DYNAMO_BACKEND" in os.environ and os.environ.get("OMP_NUM_THREADS") == "1"
     if launched and args.device.type == "cpu" and args.world_size == 1:
@@ -24,7 +24,7 @@ class TrainingProgress(TrainerCallback):
 
     bar: Any = None
 
-    def on_train_begin(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+    def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         hidden = args.disable_tqdm or not state.is_world_process_zero
         self.bar = progress("Training", state.max_steps, "step", initial=state.global_step, disable=hidden)
         self.shown: dict[str, str] = {}
@@ -32,7 +32,9 @@ class TrainingProgress(TrainerCallback):
     def on_step_end(self, *_: Any, **__: Any) -> None:
         self.bar.update()
 
-    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
+    def on_log(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, logs: dict[str, float], **_: Any
+    ) -> None:
         if not math.isfinite(logs.get("loss", 0)):
             raise SpectroError(f"Training diverged at step {state.global_step}. Lower --learning_rate.")
         if self.bar is not None:

@@ -3,44 +3,30 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from transformers import PreTrainedModel
 
 from ..errors import SpectroError
-from ..models.backbone import Backbone, head_of
+from ..models.family import ModelFamily
 from ..models.recipe import Recipe
-from ..models.vision_transformers import drop_patches
 from .arguments import SpectroTrainingArguments
 
 
-def check_tuning(backbone: Backbone, args: SpectroTrainingArguments) -> None:
-    """What can be refused before any audio is read."""
-    if args.crop_share not in (None, 1) and backbone.recipe.crop_share == 1:
-        raise SpectroError(
-            f"--crop_share is for convolutional backbones, and {backbone.public_name} takes one size only."
-        )
-
-
-def prepare_for_tuning(model: PreTrainedModel, backbone: Backbone, args: SpectroTrainingArguments) -> None:
+def prepare_for_tuning(model: PreTrainedModel, family: ModelFamily, args: SpectroTrainingArguments) -> None:
     """Freeze what `args` say, and make a transformer drop patches while it trains."""
-    saves_memory = args.gradient_checkpointing or getattr(args, "activation_checkpointing", False)  # Its newer name.
-    if saves_memory and not model.supports_gradient_checkpointing:
+    if args.checkpoints_gradients and not model.supports_gradient_checkpointing:
         raise SpectroError(
-            f"{backbone.public_name} has no gradient checkpointing. To save memory, lower "
+            f"{family.public_name} has no gradient checkpointing. To save memory, lower "
             "--per_device_train_batch_size and raise --gradient_accumulation_steps."
         )
     if args.freeze_backbone:
         model.requires_grad_(False)
-    backbone.freeze_lowest(model, args.frozen_share or 0)
-    head_of(model).requires_grad_(True)
+    family.freeze_lowest(model, args.frozen_share or 0)
+    family.head(model).requires_grad_(True)
     for name, parameter in model.named_parameters():
         parameter.requires_grad &= "mask_token" not in name  # Unused, which distributed training rejects.
-    if (found := backbone.tokens(model)) and (keep := args.patch_keep or 1) < 1:
-
-        def drop(module: nn.Module, _: Any, tokens: Tensor) -> Tensor:
-            return drop_patches(tokens, keep=keep, prefix=found[1]) if module.training else tokens
-
-        found[0].register_forward_hook(drop)
+    if (args.patch_keep or 1) < 1:
+        family.drop_patches(model, args.patch_keep or 1)
 
 
 def recipe_optimizer(recipe: Recipe, args: SpectroTrainingArguments) -> tuple[type, dict[str, Any]] | None:

@@ -5,7 +5,7 @@ from itertools import dropwhile
 import pandas as pd
 
 from ...errors import SpectroError
-from ..sources.paths import FileFinder
+from ..entries.paths import FileFinder
 from ..tables.label_columns import label_cells, label_columns
 from ..tables.text import NumberedRows
 from ..tables.times import is_time

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import pandas as pd
 
 from ...errors import SpectroError
-from ..sources.paths import FileFinder
+from ..entries.paths import FileFinder
 from ..tables.columns import path_column, requested, undecided
 from ..tables.text import cell_text
 from .marks import Annotations, Mark, read_span

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import SpectroError
-from ..sources.file_tree import AudioFile
+from ..entries.file_tree import AudioFile
 from ..tables.times import POINT_SECONDS, read_seconds
 
 BACKGROUND = "background"

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from ...errors import SpectroError, listing
-from ..sources.file_tree import AudioFile
-from ..sources.paths import FileFinder
+from ...errors import SpectroError, join_names
+from ..entries.file_tree import AudioFile
+from ..entries.paths import FileFinder
 from ..tables.columns import named, plain_name
 from ..tables.files import table_of
 from ..tables.label_columns import LabelColumns, label_cells, label_columns
@@ -66,7 +66,7 @@ def _label_columns(table: pd.DataFrame, name: str | None, origin: str) -> LabelC
     species = [column for column in filled if plain_name(column) in ("commonname", "speciescode")]
     if len(candidates := named(filled, "label") or species[:1]) != 1:
         raise SpectroError(
-            f"{origin}: the label could be in {listing(candidates or header, 30)}. Choose with --label_column."
+            f"{origin}: the label could be in {join_names(candidates or header, 30)}. Choose with --label_column."
         )
     return LabelColumns(candidates)
 

@@ -6,7 +6,7 @@ from praatio.utilities.errors import PraatioException
 from praatio.utilities.textgrid_io import parseTextgridStr
 
 from ...errors import SpectroError
-from ..sources.paths import FileFinder
+from ..entries.paths import FileFinder
 from ..tables.columns import named, requested, undecided
 from ..tables.text import read_text
 from .marks import Annotations, Mark, read_span

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 import pandas as pd
 
 from ...console import say
-from ...errors import SpectroError, listing
+from ...errors import SpectroError, join_names
 from ..annotations.marks import BACKGROUND, Annotations, Mark, background_marks
-from .file_tree import AudioFile
-from .listing import Entries
-from .usage import Usage
+from ..entries.file_tree import AudioFile
+from ..entries.listing import Entries
+from ..entries.usage import Usage
 
 
 def entries_of_marks(by_file: Mapping[str, Annotations], usage: Usage, *, origin: str) -> Entries:
@@ -21,11 +21,11 @@ def entries_of_marks(by_file: Mapping[str, Annotations], usage: Usage, *, origin
     ]
     if not any(mark.label for mark in marks):
         fault = "has no label on any mark" if marks else "marks nothing"
-        raise SpectroError(f"{origin}: {listing(by_file, 3)} {fault}. Label some marks, or check --label_column.")
+        raise SpectroError(f"{origin}: {join_names(by_file, 3)} {fault}. Label some marks, or check --label_column.")
     usage.leave_out("marks with no label", (f"row {mark.row}" for mark in marks if mark.label == ""))
     files_of = Counter(recording for one in by_file.values() for recording in {mark.recording for mark in one.marks})
     if several := [recording.name for recording, count in sorted(files_of.items()) if count > 1]:
-        say(f"Several files have marks in {listing(several, 4)}; all of them count.")
+        say(f"Several files have marks in {join_names(several, 4)}; all of them count.")
     usage.use_files("marks", by_file)
     for annotations in by_file.values():
         usage.use_columns("label", annotations.label_columns)

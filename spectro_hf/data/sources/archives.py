@@ -20,9 +20,9 @@ from ...audio.formats import is_audio_name
 from ...console import say
 from ...errors import SpectroError
 from ...files import stable_hash
+from ..entries.file_tree import FileTree
+from ..entries.usage import Usage
 from ..tables.files import TABLE_SUFFIXES
-from .file_tree import FileTree
-from .usage import Usage
 
 ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _DEEPEST_NESTING = 3

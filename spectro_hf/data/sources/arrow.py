@@ -9,20 +9,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import Audio, ClassLabel, Dataset, Features, concatenate_datasets
 
-from ...errors import SpectroError, listing
+from ...errors import SpectroError, join_names
+from ..entries.assembling import READ_BEFORE
+from ..entries.file_tree import FileTree
+from ..entries.joining import column_flags_for
+from ..entries.listing import Entries, Listing, read_columns
+from ..entries.path_columns import label_by_folder, labels_come_from_paths, with_path_columns, without_path_flags
+from ..entries.paths import FileFinder
+from ..entries.usage import Usage
+from ..mapped import remapped
 from ..options import DataOptions
-from ..paging import note_read
 from ..reading import header_of
 from ..tables.columns import fold_name, named, requested, split_name
-from .assembling import READ_BEFORE
-from .file_tree import FileTree
-from .joining import column_flags_for
 from .label_table import list_table
-from .listing import Entries, Listing, read_columns
-from .path_columns import label_by_folder, labels_come_from_paths, with_path_columns, without_path_flags
-from .paths import FileFinder
 from .shards import holds_audio
-from .usage import Usage
 
 
 def read_datasets(
@@ -51,7 +51,7 @@ def _list_datasets(parts: Mapping[str, Dataset], options: DataOptions, *, origin
     column = embedded_column(first.data.schema, options.audio_column, origin=origin)
     tables, files = [], []
     for name, dataset in parts.items():
-        batches = dataset.with_format("arrow").iter(batch_size=256)
+        batches = remapped(dataset).with_format("arrow").iter(batch_size=256)
         for table, names in (describe_rows(batch, column, dataset.features) for batch in batches):
             tables.append(with_split(table, name) if len(parts) > 1 else table)
             files.extend(names)
@@ -77,7 +77,7 @@ def embedded_column(schema: pa.Schema, name: str | None, *, origin: str) -> str 
         column = requested(schema.names, name, flag="audio_column", origin=origin)
         return column if column in embedded else None
     if len(embedded) > 1 and "audio" not in embedded:
-        raise SpectroError(f"{origin}: the audio could be in {listing(embedded)}. Choose with --audio_column.")
+        raise SpectroError(f"{origin}: the audio could be in {join_names(embedded)}. Choose with --audio_column.")
     return next(iter(named(embedded, "audio") or embedded), None)
 
 
@@ -85,7 +85,6 @@ def describe_rows(batch: pa.Table, column: str | None, features: Features) -> tu
     """A batch's light columns, with class numbers as names, and the paths stored with its audio."""
     light = [entry.name for entry in batch.schema if not holds_audio(entry.type) and entry.name != "pixel_values"]
     content = batch.select(light).to_pydict()
-    note_read(batch.nbytes)
     for name, names in class_names([features]).items():
         content[name] = [_named(cell, names) for cell in content[name]]
     has_paths = column and pa.types.is_struct(kind := batch[column].type) and "path" in kind.names

@@ -5,10 +5,10 @@ from pathlib import PurePosixPath
 
 import pandas as pd
 
-from ...errors import SpectroError, listing
+from ...errors import SpectroError, join_names
+from ..entries.paths import FileFinder
 from ..tables.columns import plain_name
 from ..tables.text import read_rows
-from .paths import FileFinder
 
 CLASS_TABLE = "class_labels_indices.csv"
 _VIDEO_ID_LENGTH = 11
@@ -29,7 +29,7 @@ def read_segments(table: pd.DataFrame, name: str, finder: FileFinder) -> pd.Data
     videos = table.iloc[:, 0]
     ids = table.iloc[:, 3].map(lambda cell: [part.strip() for part in cell.split(",") if part.strip()])
     if unknown := sorted({label for labels in ids for label in labels} - set(names)):
-        raise SpectroError(f"{path} uses labels that {CLASS_TABLE} lacks: {listing(unknown)}.")
+        raise SpectroError(f"{path} uses labels that {CLASS_TABLE} lacks: {join_names(unknown)}.")
     return pd.DataFrame(
         {
             "file": videos.map(lambda video: files.get(video, f"{video}.wav")),

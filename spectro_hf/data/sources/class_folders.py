@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import pandas as pd
 
-from ...errors import SpectroError, listing
+from ...errors import SpectroError, join_names
 from ..tables.columns import SPLIT_NAMES, fold_name, plain_name, split_name, words_of
 
 _NOT_CLASSES = re.compile(r"audios?|wavs?|clips|data|files|recordings|sounds|raw|mp3|flac|ogg")
@@ -42,12 +42,12 @@ def class_level(table: pd.DataFrame, names: Sequence[str], *, origin: str, taken
     if not complete:
         loose = [name for name, folder in zip(names, table[varied[0]]) if not folder] if varied else names
         raise SpectroError(
-            f"{origin}: no class folder holds {listing(loose, 5)}. Put each clip in a folder named after its class, "
+            f"{origin}: no class folder holds {join_names(loose, 5)}. Put each clip in a folder named after its class, "
             "leave it out with --ignore_files, give a table of files and labels as --dataset, or use --name_pattern."
         )
     candidates = [level for level in complete if not is_series(set(table[level]))] or complete
     if len(table[candidates].drop_duplicates()) > table[candidates[0]].nunique():
-        examples = "; ".join(f"{level} ({listing(sorted(set(table[level])), 3)})" for level in candidates)
+        examples = "; ".join(f"{level} ({join_names(sorted(set(table[level])), 3)})" for level in candidates)
         raise SpectroError(f"{origin}: the classes could be {examples}. Choose with --label_column.")
     return candidates[0]
 

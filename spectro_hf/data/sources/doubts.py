@@ -6,13 +6,13 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from ...errors import SpectroError, listing
+from ...errors import SpectroError, join_names
+from ..entries.file_tree import FileTree
+from ..entries.listing import Entries
 from ..tables.columns import named, plain_name, split_name, words_of
 from ..tables.text import cell_text
 from .class_folders import NOISE_FOLDER, describe_folders, is_series, possible_class_levels
-from .file_tree import FileTree
 from .label_files import LABEL_WORDS, LabelFile
-from .listing import Entries
 
 _UNLABELLED_FOLDER = re.compile(r"(^|/)[^/]*(unlabell?ed|(?<![a-z])test(ing)?(?![a-z]))[^/]*/", re.IGNORECASE)
 _USUAL_TABLE = re.compile(r"(^|/)(meta|metadata|labels|annotations)(\.\w+$|/)", re.IGNORECASE)
@@ -39,14 +39,14 @@ def check_against_class_folders(labelled: list[Entries], tree: FileTree) -> None
     classes = folders[levels[0]].set_axis(names)
     are_words, is_covered = not is_series(set(classes)), classes.index.isin(covered)
     part = labelled[0]
-    sources = listing(
+    sources = join_names(
         dict.fromkeys(
             str(row).partition(" of ")[2] or one.origin for one in labelled for row in one.rows["row"] if row
         ),
         3,
     )
     choice = (
-        f"For the folders ({listing(sorted(set(classes)), 4)}) as classes, pass --label_column {levels[0]}. "
+        f"For the folders ({join_names(sorted(set(classes)), 4)}) as classes, pass --label_column {levels[0]}. "
         f"For the labels in the file, pass --label_column '{','.join(part.label_columns)}'."
     )
     if 2 * is_covered.sum() <= len(names) or (are_words and classes[is_covered].nunique() < classes.nunique()):
@@ -58,7 +58,7 @@ def check_against_class_folders(labelled: list[Entries], tree: FileTree) -> None
             pairs = pd.DataFrame({"folder": part.rows["file"].map(classes), "label": part.rows["label"].map(str)})
             if pairs["folder"].nunique() > 1 and len(pairs.drop_duplicates()) > pairs.nunique().min():
                 raise SpectroError(
-                    f"{part.origin}: '{listing(part.label_columns)}' may be the labels, or only notes. {choice}"
+                    f"{part.origin}: '{join_names(part.label_columns)}' may be the labels, or only notes. {choice}"
                 )
 
 
@@ -79,14 +79,15 @@ def check_nothing_else_has_labels(
     way_out = f"For the folders as classes, pass --label_column {levels[0]}." if levels else "Or use --name_pattern."
     if doubtful:
         raise SpectroError(
-            f"{tree.origin}: {listing(doubtful, 4)} may hold labels or a split, but not in a form that is read. "
+            f"{tree.origin}: {join_names(doubtful, 4)} may hold labels or a split, but not in a form that is read. "
             f"Save them as a table of files and labels. {way_out}"
         )
     written = left_out.get("written by `detect` and not edited", ())
     detections = [name for name in written if not name.endswith((".png", ".windows.csv"))]
     if detections and not levels:
         raise SpectroError(
-            f"{tree.origin} has no labels, only a model's output: {listing(map(posixpath.basename, detections), 3)}. "
+            f"{tree.origin} has no labels, only a model's "
+            f"output: {join_names(map(posixpath.basename, detections), 3)}. "
             "A file counts once you have corrected and saved it."
         )
 

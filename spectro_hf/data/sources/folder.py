@@ -5,21 +5,21 @@ import posixpath
 
 import pandas as pd
 
-from ...errors import SpectroError, listing
+from ...errors import SpectroError, join_names
+from ..entries.file_tree import FileTree
+from ..entries.joining import join_label_files
+from ..entries.listing import Entries
+from ..entries.path_columns import labels_come_from_paths, with_path_columns, without_path_flags
+from ..entries.paths import FileFinder
+from ..entries.usage import Usage
 from ..options import DataOptions
 from ..tables.text import TableError
 from .annotated import with_background
 from .audioset import CLASS_TABLE
 from .class_folders import NOISE_FOLDER, class_level, describe_folders, folder_label
 from .doubts import check_against_class_folders, check_nothing_else_has_labels, is_named_as_labels
-from .file_tree import FileTree
-from .joining import join_label_files
 from .label_files import LabelFile, read_label_file
 from .label_reader import NO_LABELS, offering_to_ignore, read_label_files
-from .listing import Entries
-from .path_columns import labels_come_from_paths, with_path_columns, without_path_flags
-from .paths import FileFinder
-from .usage import Usage
 
 
 def read_folder(tree: FileTree, options: DataOptions, usage: Usage) -> Entries:
@@ -113,12 +113,12 @@ def _every_clip(tree: FileTree, options: DataOptions, usage: Usage, tables: list
     folders = describe_folders(list(rows["file"]))
     levels = folders.filter(like="folder_")
     if options.label_column is not None and usage.is_one_source:
-        known = listing([*levels, *usage.other_columns], 30)
+        known = join_names([*levels, *usage.other_columns], 30)
         raise SpectroError(
             f"{tree.origin} has no column '{options.label_column}'. Give --label_column one of: {known}."
         )
     if tables and levels.columns.empty:
-        raise SpectroError(f"{tables[0].origin}: no label column among {listing(usage.other_columns)}. Add one.")
+        raise SpectroError(f"{tables[0].origin}: no label column among {join_names(usage.other_columns)}. Add one.")
     # A test set may come without its classes.
     is_sorted = levels.any(axis=1) | (folders.get("split", "") != "test")
     names = list(rows["file"][is_sorted])

@@ -10,9 +10,9 @@ from huggingface_hub import HfApi, snapshot_download
 
 from ...audio.formats import is_audio_name
 from ...errors import SpectroError, did_you_mean
+from ..entries.file_tree import FileTree
 from ..tables.columns import split_name
 from .archives import ARCHIVE
-from .file_tree import FileTree
 from .label_files import LABEL_FILE_SUFFIXES
 
 

@@ -14,13 +14,13 @@ from ..annotations.label_studio import flat_export, read_regions, region_columns
 from ..annotations.marks import Annotations
 from ..annotations.raven import raven_header, read_raven
 from ..annotations.textgrid import read_textgrid
+from ..entries.paths import FileFinder
 from ..options import DataOptions
 from ..tables.columns import has_columns, named, words_of
 from ..tables.files import JSON_SUFFIXES, TABLE_SUFFIXES, NamesFile, read_json_table, read_parquet_table, table_of
 from ..tables.text import NumberedRows, cell_text, read_rows
 from ..tables.times import has_start_column, is_time
 from .audioset import is_segment_list, read_segments
-from .paths import FileFinder
 
 LABEL_FILE_SUFFIXES = (*TABLE_SUFFIXES, ".textgrid")
 # These can hold labels, and are not read.

@@ -11,17 +11,17 @@ from pathlib import Path
 import pandas as pd
 
 from ...errors import SpectroError
+from ..entries.file_tree import FileTree
+from ..entries.joining import column_flags_for
+from ..entries.listing import GROUP_PREFIX, POSSIBLE_PREFIX, Entries, read_columns
+from ..entries.path_columns import label_by_folder, labels_come_from_paths, with_path_columns, without_path_flags
+from ..entries.paths import METADATA_FOLDERS, FileFinder
+from ..entries.usage import Usage
 from ..options import DataOptions
 from ..tables.columns import fold_name, has_columns, split_name, words_of
 from .annotated import entries_of_marks, with_background
-from .file_tree import FileTree
-from .joining import column_flags_for
 from .label_files import LabelFile, read_label_file
 from .label_table import list_files, list_table
-from .listing import GROUP_PREFIX, POSSIBLE_PREFIX, Entries, read_columns
-from .path_columns import label_by_folder, labels_come_from_paths, with_path_columns, without_path_flags
-from .paths import METADATA_FOLDERS, FileFinder
-from .usage import Usage
 
 NO_LABELS = "no labels of these clips"
 _FOLD_LIST = re.compile(r"fold_?(\d+)[_-][a-z]+\.\w+$", re.IGNORECASE)  # fold1_train.txt, fold1_test.txt...

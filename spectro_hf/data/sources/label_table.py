@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from ...errors import SpectroError, listing
+from ...errors import SpectroError, join_names
+from ..entries.file_tree import AudioFile
+from ..entries.listing import Listing
+from ..entries.paths import FileFinder
 from ..options import DataOptions
 from ..tables.columns import path_column
 from ..tables.text import cell_text
-from .file_tree import AudioFile
-from .listing import Listing
-from .paths import FileFinder
 
 
 def list_table(table: pd.DataFrame, finder: FileFinder, options: DataOptions, *, name: str, origin: str) -> Listing:
@@ -18,7 +18,7 @@ def list_table(table: pd.DataFrame, finder: FileFinder, options: DataOptions, *,
     column = path_column(table, options.audio_column, finder.exists, origin=origin)
     names = table[column].map(lambda cell: cell_text(cell.get("path") if isinstance(cell, dict) else cell))
     if len(unnamed := names.index[names == ""]):
-        raise SpectroError(f"{origin}, row {listing(unnamed)}: no file in '{column}'. Fill in or remove the row.")
+        raise SpectroError(f"{origin}, row {join_names(unnamed)}: no file in '{column}'. Fill in or remove the row.")
     found = finder.find_all(list(names), beside=name)
     return list_files(table, [found[name] for name in names], origin=origin, audio_column=column)
 

@@ -17,10 +17,10 @@ from datasets import Dataset
 from datasets.exceptions import DatasetGenerationError
 
 from ...audio.formats import is_audio_name
-from ...errors import SpectroError, listing
+from ...errors import SpectroError, join_names
 from ...files import stable_hash
+from ..entries.file_tree import FileTree
 from ..tables.columns import split_name
-from .file_tree import FileTree
 
 SHARD_SUFFIXES = (".parquet", ".tar", ".tar.gz", ".tgz")
 BLOCK_ROWS = 64
@@ -90,7 +90,7 @@ def read_shards(shards: list[Shard]) -> dict[str, Dataset]:
                 version = stable_hash([(url, os.stat(url).st_size, os.stat(url).st_mtime_ns) for url in urls])
                 parts[split] = Dataset.from_generator(_rows, gen_kwargs={"urls": tuple(urls)}, fingerprint=version)
         except (DatasetGenerationError, ValueError) as error:
-            raise SpectroError(f"Cannot read {listing(urls, 3)}: {error.__cause__ or error}") from error
+            raise SpectroError(f"Cannot read {join_names(urls, 3)}: {error.__cause__ or error}") from error
     return parts
 
 

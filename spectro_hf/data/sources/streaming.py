@@ -12,16 +12,16 @@ from datasets import Dataset, Features
 from ...console import progress, without_bars
 from ...errors import SpectroError
 from ..clips import Clips
-from ..loading import Source, find_shards, source_name
+from ..entries.assembling import to_dataset
+from ..entries.listing import Listing
+from ..entries.usage import Usage
 from ..options import DataOptions
-from ..reading import FACTS, Row, all_cores, examine
+from ..reading import FACTS, Row, examine, parallel_map
 from ..tables.columns import named
 from ..tables.times import Header
 from .arrow import class_names, describe_rows, embedded_column, file_names, numbered, read_listing, with_split
-from .assembling import to_dataset
-from .listing import Listing
+from .loading import Source, find_shards, source_name
 from .shards import Shard
-from .usage import Usage
 
 OPEN_SHARDS = 8
 
@@ -75,7 +75,7 @@ def stream_clips(source: Source, options: DataOptions) -> Clips:
     tables, paths, facts, features = [], [], [], []
     block_sizes: list[list[int]] = [[] for _ in shards]
     column = None
-    with all_cores() as parallel, progress("Reading", None) as bar:
+    with parallel_map() as parallel, progress("Reading", None) as bar:
         for shard, sizes in zip(shards, block_sizes):
             for block in shard.blocks():
                 column = column or embedded_column(block.schema, options.audio_column, origin=shard.url)

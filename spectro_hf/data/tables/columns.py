@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from ...audio.formats import is_audio_name
-from ...errors import SpectroError, listing
+from ...errors import SpectroError, join_names
 
 # In order of preference, without case, spaces or punctuation.
 ROLE_NAMES = {
@@ -63,7 +63,7 @@ def matching(columns: Sequence[str], name: str) -> list[str]:
 def requested(columns: Sequence[str], name: str, *, flag: str, origin: str) -> str:
     """The one column that the user named."""
     if len(matches := matching(columns, name)) != 1:
-        raise SpectroError(f"{origin} has no column '{name}'. Give --{flag} one of: {listing(columns, 30)}.")
+        raise SpectroError(f"{origin} has no column '{name}'. Give --{flag} one of: {join_names(columns, 30)}.")
     return matches[0]
 
 
@@ -98,5 +98,5 @@ def path_column(table: pd.DataFrame, name: str | None, exists: Callable[[str], b
 
 def undecided(role: str, candidates: Sequence[str], columns: Sequence[str], origin: str) -> SpectroError:
     if candidates:
-        return SpectroError(f"{origin}: the {role} could be in {listing(candidates)}. Choose with --{role}_column.")
-    return SpectroError(f"{origin}: no {role} column among {listing(columns)}. Name it with --{role}_column.")
+        return SpectroError(f"{origin}: the {role} could be in {join_names(candidates)}. Choose with --{role}_column.")
+    return SpectroError(f"{origin}: no {role} column among {join_names(columns)}. Name it with --{role}_column.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ...errors import SpectroError, listing
+from ...errors import SpectroError, join_names
 from .columns import KNOWN_NAMES, named, optional_columns, plain_name, undecided, words_of
 from .labels import names_in
 from .text import cell_text
@@ -125,7 +125,7 @@ def _class_flags(flags: pd.DataFrame, origin: str, multi_label: bool | None) -> 
         likely = [flags.columns[at] for at in _one_hot_columns(present)] or likely
     if doubtful := [name for name in flags if name not in likely and present[:, flags.columns.get_loc(name)].any()]:
         raise SpectroError(
-            f"{origin}: {listing(doubtful)} may not be a class beside {listing(likely)}. Name the classes, as in "
+            f"{origin}: {join_names(doubtful)} may not be a class beside {join_names(likely)}. Name the classes, as in "
             f"--label_column '{','.join(likely)}'."
         )
     return [name for name in flags if not _is_status(name)]

@@ -14,7 +14,7 @@ import pandas as pd
 import yaml
 
 from ...console import say
-from ...errors import SpectroError, listing
+from ...errors import SpectroError, join_names
 from .text import cell_text, read_rows, read_text
 
 MAX_CLASSES = 20_000
@@ -52,7 +52,7 @@ def read_labels(
         renamed = _apply_map(renamed, mapping)
     if not multi_label and len(wrong := cells.index[cells.map(len).ne(1)]):
         raise SpectroError(
-            f"{origin}, row {listing(wrong)}: expected one label. Fill those rows in, leave out empty ones with "
+            f"{origin}, row {join_names(wrong)}: expected one label. Fill those rows in, leave out empty ones with "
             "--label_map '=', or pass --multi_label if a clip may have none or several."
         )
     as_written = list(cells)
@@ -78,7 +78,7 @@ def read_label_map(source: Any) -> dict[str, str]:
 def _unambiguous(pairs: list[tuple[str, str]]) -> dict[str, str]:
     mapping = dict(pairs)
     if twice := sorted({old for old, new in pairs if mapping[old] != new}):
-        raise SpectroError(f"--label_map gives {listing(twice)} more than one new name. Keep one.")
+        raise SpectroError(f"--label_map gives {join_names(twice)} more than one new name. Keep one.")
     return mapping
 
 
@@ -109,12 +109,12 @@ def _apply_map(renamed: dict[str, str], mapping: dict[str, str]) -> dict[str, st
     classes = set(renamed.values()) - {""}
     unmapped = sorted(name for name in classes if name.casefold() not in relaxed)
     if len(unmapped) == len(classes):
-        raise SpectroError(f"--label_map names none of the dataset's classes, which are {listing(unmapped)}.")
+        raise SpectroError(f"--label_map names none of the dataset's classes, which are {join_names(unmapped)}.")
     if unmapped:
         unused = [old for old in mapping if old.casefold() not in {name.casefold() for name in classes}]
         say(
-            f"--label_map leaves {listing(unmapped)} unchanged"
-            + f", and found no {listing(unused)}" * bool(unused)
+            f"--label_map leaves {join_names(unmapped)} unchanged"
+            + f", and found no {join_names(unused)}" * bool(unused)
             + "."
         )
     return {raw: mapping.get(name, relaxed.get(name.casefold(), name)) for raw, name in renamed.items()}
@@ -129,7 +129,7 @@ def _one_spelling(counts: Counter[str]) -> dict[str, str]:
         key = re.sub(r"^(\d+)\.0+$", r"\1", key)
         spelling[name] = commonest.setdefault(key.casefold() if sum(map(str.isalpha, key)) > 2 else key, name)
     if merged := [f"'{name}' as '{usual}'" for name, usual in spelling.items() if name != usual]:
-        say(f"Reading {listing(merged)}.")
+        say(f"Reading {join_names(merged)}.")
     return spelling
 
 
@@ -140,7 +140,9 @@ def names_in(
     values = column.map(_as_list_or_text)
     is_nested = values.map(lambda value: any(isinstance(part, dict | list) for part in value))
     if len(nested := column.index[is_nested.to_numpy(bool) | [isinstance(cell, dict) for cell in column]]):
-        raise SpectroError(f"{origin}, row {listing(nested)}: the label is a record, not a name. Check --label_column.")
+        raise SpectroError(
+            f"{origin}, row {join_names(nested)}: the label is a record, not a name. Check --label_column."
+        )
     texts = {value for value in values if isinstance(value, str) and value not in whole}
     present = [mark for mark in ";|," if any(mark in text for text in texts)]
     delimiter = _delimiter(texts, present, origin) if split is None else present[0] if split and present else None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...errors import SpectroError, listing
+from ...errors import SpectroError, join_names
 from ..options import DataOptions
 from .columns import named, plain_name, requested, words_of
 from .text import cell_text
@@ -128,7 +128,7 @@ def find_cuts(
         return Cuts([start, stop], None)
     is_given = (table[[start, stop]].map(cell_text) != "").any(axis=1).to_numpy()
     if len(wrong := table.index[is_given & ~(times[:, 0] < times[:, 1])]):
-        raise SpectroError(f"{origin}, row {listing(wrong)}: the end must follow a start, or both be empty.")
+        raise SpectroError(f"{origin}, row {join_names(wrong)}: the end must follow a start, or both be empty.")
     return Cuts([start, stop], times)
 
 
@@ -178,7 +178,7 @@ def _best_named(names: dict[str, _TimeName], origin: str) -> str | None:
 
     best = [column for column in names if rank(column) == min(map(rank, names))]
     if len(best) > 1:
-        raise SpectroError(f"{origin}: the times could be in {listing(best)}. {_WAY_OUT}")
+        raise SpectroError(f"{origin}: the times could be in {join_names(best)}. {_WAY_OUT}")
     return best[0] if best else None
 
 

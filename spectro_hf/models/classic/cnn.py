@@ -4,9 +4,10 @@ from itertools import pairwise
 from typing import Any
 
 from torch import nn
-from transformers import PretrainedConfig, ResNetConfig, ResNetForImageClassification
+from transformers import PretrainedConfig, PreTrainedModel, ResNetConfig, ResNetForImageClassification
 
-from ...features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
+from ...frontends.front_end import FrontEnd
+from ..head import Head
 from ..options import ClassicOptions
 from ..recipe import AS_PUBLISHED
 from ..small_net import SmallNet, with_xavier
@@ -36,7 +37,10 @@ class ScratchResNet18(CNN):
         super().__init__(name, options)
         self.config = ResNetConfig(num_channels=2, hidden_sizes=list(FILTERS), depths=[2] * 4, layer_type="basic")
 
-    def load(self, config: PretrainedConfig, extractor: SpectrogramFeatureExtractor, *, on_cpu: bool) -> Any:
+    def head(self, model: PreTrainedModel) -> Head:
+        return Head([model.classifier[-1]])
+
+    def adapt(self, config: PretrainedConfig, front_end: FrontEnd, *, on_cpu: bool) -> Any:
         return with_xavier(ResNetForImageClassification(config))
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.metrics import average_precision_score
 from sklearn.neighbors import KNeighborsRegressor
 
-from ...data.grouping import hold_out
-from ...data.splits import Split
+from ...data.splitting.grouping import hold_out
+from ...data.splitting.splits import Split
 from ..shallow import Shallow, summary_vectors
 
 MOST_NEIGHBOURS = 99
@@ -27,7 +27,7 @@ class KNN(Shallow):
         votes, total, qualities = np.zeros(asked.flags.shape), np.zeros((len(asked), 1)), []
         for weights, neighbours in zip(1 / (distances.T[..., None] + 1e-9), nearest.T):
             votes, total = votes + weights * known.flags[neighbours], total + weights
-            if asked.multi_label:
+            if asked.task.main_metric == "map":
                 qualities.append(average_precision_score(asked.flags.ravel(), (votes / total).ravel()))
             else:
                 qualities.append((votes.argmax(1) == asked.targets).mean())

@@ -1,11 +1,13 @@
 """An LSTM over MFCC frames."""
 
 from dataclasses import replace
+from typing import Any
 
 from torch import Tensor, nn
 
-from ...features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
-from ...features.settings import ClipSurvey, FeatureOptions
+from ...frontends.front_end import FrontEnd
+from ...frontends.options import FeatureOptions
+from ...frontends.survey import ClipSurvey
 from ..options import ClassicOptions
 from ..recipe import FROM_SCRATCH
 from ..small_net import SmallNet
@@ -33,11 +35,11 @@ class LSTM(SmallNet):
     recipe = replace(FROM_SCRATCH, learning_rate=3e-3)
     features = {"representation": "mfcc", "num_frames": 100}
 
-    def choose_extractor(self, surveys: list[ClipSurvey], options: FeatureOptions) -> SpectrogramFeatureExtractor:
-        extractor = super().choose_extractor(surveys, options)
-        if extractor.representation == "mfcc":
-            extractor.n_mfcc = min(50, extractor.n_mels)
-        return extractor
+    def choose_front_end(self, surveys: list[ClipSurvey], options: FeatureOptions) -> FrontEnd:
+        front_end: Any = super().choose_front_end(surveys, options)
+        if front_end.representation == "mfcc":
+            front_end.n_mfcc = min(50, front_end.n_mels)
+        return front_end
 
     @staticmethod
     def body(channels: int, bands: int, frames: int, options: ClassicOptions) -> tuple[nn.Module, int]:

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 from torch import Tensor, nn
 
-from ...features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
-from ...features.settings import ClipSurvey, FeatureOptions
+from ...frontends.front_end import FrontEnd
+from ...frontends.options import FeatureOptions
+from ...frontends.summary import choose_summary
+from ...frontends.survey import ClipSurvey
 from ..options import ClassicOptions
 from ..recipe import AS_PUBLISHED
-from ..small_net import SmallNet, summary_extractor
+from ..small_net import SmallNet
 
 WIDTH = 200
 
@@ -24,8 +26,8 @@ class BatchNorm(nn.BatchNorm1d):
 class MLP(SmallNet):
     recipe = replace(AS_PUBLISHED, epochs_at_1000_clips=100)  # Dropout of 0.65 learns slowly.
 
-    def choose_extractor(self, surveys: list[ClipSurvey], options: FeatureOptions) -> SpectrogramFeatureExtractor:
-        return summary_extractor(surveys, options)
+    def choose_front_end(self, surveys: list[ClipSurvey], options: FeatureOptions) -> FrontEnd:
+        return choose_summary(surveys, options)
 
     @staticmethod
     def body(channels: int, bands: int, frames: int, options: ClassicOptions) -> tuple[nn.Module, int]:

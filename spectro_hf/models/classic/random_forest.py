@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import RandomForestRegressor
 
-from ...data.splits import Split
-from ...features.summary import GROUPS
+from ...data.splitting.splits import Split
+from ...frontends.summary import GROUPS
 from ..shallow import Shallow
 
 

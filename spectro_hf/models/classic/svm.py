@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
-from ...data.splits import Split
+from ...data.splitting.splits import Split
 from ..shallow import Shallow
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from transformers import BertConfig, BertModel
 
 from ...data.clips import Clips
-from ...features.feature_extraction_spectrogram import SpectrogramFeatureExtractor
+from ...frontends.front_end import FrontEnd
 from ..options import ClassicOptions
 from ..recipe import FROM_SCRATCH
 from ..small_net import SmallNet
@@ -72,6 +72,7 @@ class TokensMean(SmallNet):
     recipe = replace(FROM_SCRATCH, learning_rate=1e-2)
     features = {"n_mels": 64, "num_frames": 128}
     patch_size = PATCH
+    has_input_gradient = False  # Choosing a token has none.
 
     @staticmethod
     def reader(length: int) -> nn.Module:
@@ -83,12 +84,10 @@ class TokensMean(SmallNet):
         length = bands // tokenizer.height * frames // tokenizer.width
         return nn.Sequential(tokenizer, cls.reader(length), nn.Dropout(0.2)), WIDTH
 
-    def fit(self, model: Any, extractor: SpectrogramFeatureExtractor, training: Clips) -> None:
+    def fit(self, model: Any, front_end: FrontEnd, training: Clips) -> None:
         tokenizer = model.body[0]
-        windows = torch.cat(
-            [extractor.loudest_window(clip) for clip in training.sample(VOCABULARY_CLIPS).spectrograms()]
-        )
-        units = tokenizer.units(extractor.to_model_input(windows)).flatten(0, 2)
+        windows = torch.cat([front_end.loudest_window(clip) for clip in training.sample(VOCABULARY_CLIPS).encoded()])
+        units = tokenizer.units(front_end.model_inputs(windows)["pixel_values"]).flatten(0, 2)
         size = len(tokenizer.vocabulary)
         units = units.repeat(size // len(units) + 1, 1)
         clusters = MiniBatchKMeans(size, batch_size=2048, max_iter=20, n_init=1, random_state=0).fit(units.numpy())

@@ -1,0 +1,1 @@
+"""Computing, caching and fitting a dataset's features."""

@@ -1,1 +1,0 @@
-"""Samples to spectrograms and model inputs."""

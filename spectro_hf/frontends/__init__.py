@@ -1,0 +1,1 @@
+"""Front ends: samples to cached frames, windows and model inputs."""

@@ -1,0 +1,1 @@
+"""Whole runs: prepare, fit, evaluate, cross-validate and compare."""
