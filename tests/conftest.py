@@ -1,4 +1,5 @@
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -24,6 +25,12 @@ from .helpers import PITCHES, QUICK, RELEASED, read_json, tone, write, write_cla
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, suppress_health_check=HealthCheck)
 settings.load_profile("quick")
 AWKWARD_LABELS = ['=1+1 "q" | it\'s', "<script>alert(1)</script>", "鳥の声 $x$"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _frozen_heap():
+    """Each Trainer run collects garbage, which would otherwise walk every object of the imported libraries."""
+    gc.freeze()
 
 
 @pytest.fixture

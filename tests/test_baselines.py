@@ -147,7 +147,7 @@ def test_shared_sources_and_the_splits_cautions_are_pooled(counts, shown, capsys
         folds[len(folds)] = Results.on_test(split, test.flags * 1.0, None, facts)
     metrics = pooled(folds, "two folds").metrics
     print_metrics(metrics)
-    page = render("report.html", metrics=metrics, confusion={"labels": []}, mistakes=[])
+    page = render("report.html", metrics=metrics, task=test.task, confusion={"labels": []}, mistakes=[])
     for text in (capsys.readouterr().out, page):
         assert f"share a source with training: {shown}." in text and text.count("has a single source") == 1
         assert ("It is unknown which clips" in text) == (shown == "unknown")

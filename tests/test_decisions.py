@@ -20,6 +20,7 @@ from spectro_hf.evaluation.positive_class import PositiveClassOptions
 from spectro_hf.evaluation.results import Results
 from spectro_hf.evaluation.roc import Curve
 from spectro_hf.reports import statements
+from spectro_hf.tasks.task import SINGLE_LABEL
 
 from .helpers import QUICK, RATE, read_json, tone, write
 from .test_baselines import clips_of
@@ -72,7 +73,7 @@ def test_a_rate_is_not_measured_on_too_few_negatives():
     ],
 )
 def test_the_default_positive_class(labels, counts, expected):
-    assert PositiveClassOptions().positive_of(labels, np.array(counts), multi_label=False) == expected
+    assert PositiveClassOptions().positive_of(labels, np.array(counts), SINGLE_LABEL) == expected
 
 
 @pytest.mark.parametrize(

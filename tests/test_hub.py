@@ -22,6 +22,7 @@ PUBLISHED = {
     *("requirements.txt", "confusion_matrix.png", "pipeline_spectrogram.py", "feature_extraction_spectrogram.py"),
     *("decoding.py", "loading.py", "samples.py", "spectra.py", "windowing.py"),
     *("containers.py", "streams.py", "ffmpeg_decoder.py", "libsndfile_decoder.py"),
+    *("front_end.py", "decibels.py", "pooling.py", "errors.py"),
 }
 
 

@@ -9,8 +9,6 @@ from torch import nn
 
 from spectro_hf.training.kernels.mode import FastCpuKernels
 
-LAYOUTS = (torch.channels_last, torch.contiguous_format)
-
 
 @given(
     kernel=st.sampled_from([3, 5, 7]),
@@ -29,21 +27,6 @@ def test_quick_depthwise_gives_torchs_own_gradients(kernel, stride, size, bias):
         assert ("Convolution" not in layer(image).grad_fn.name()) == (kernel > 3 and stride == 1)
         ours = gradients()
     torch.testing.assert_close(ours, gradients(), rtol=1e-4, atol=1e-4)
-
-
-@given(size=st.tuples(st.integers(6, 21), st.integers(6, 21)), layout=st.sampled_from(LAYOUTS))
-def test_winograd_gives_torchs_own_outputs_and_gradients(size, layout):
-    layer = nn.Conv2d(48, 56, 3, padding=1, bias=False).to(memory_format=layout)
-    image = torch.randn(4, 48, *size).contiguous(memory_format=layout).requires_grad_()
-
-    def results():
-        output = layer(image).mul_(0.1)
-        return output, *torch.autograd.grad(output.square().sum(), [image, layer.weight])
-
-    with FastCpuKernels():
-        assert "Winograd" in layer(image).grad_fn.name()
-        ours = results()
-    torch.testing.assert_close(ours, results(), rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("bf16", [False, True])

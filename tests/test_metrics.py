@@ -46,7 +46,7 @@ def test_calibration_recovers_a_known_temperature_and_known_thresholds():
     random = np.random.default_rng(0)
     logits = random.normal(0, 2, (4000, 5))
     targets = (softmax(logits, 1).cumsum(1) < random.random((4000, 1))).sum(1)
-    assert fit_temperature(logits * 3, targets) == pytest.approx(3, rel=0.07)
+    assert fit_temperature(logits * 3, targets[:, None] == np.arange(5)) == pytest.approx(3, rel=0.07)
     scores = random.random((20_000, 2))
     assert fit_thresholds(scores, scores > [0.2, 0.8]) == pytest.approx([0.2, 0.8], abs=0.01)
 

@@ -61,7 +61,7 @@ def _print_folds(metrics: dict[str, Any]) -> None:
 
 def compare(argv: Sequence[str]) -> None:
     parser = Parser("compare", "--dataset D --output_dir O [--models A B ...]")
-    names = f"ModelFamily ids, and any of {', '.join(classic_models())}. By default, all of those and the recipe's."
+    names = f"Model ids, and any of {', '.join(classic_models())}. By default, all of those and the recipe's."
     parser.add_argument("--models", nargs="+", action="extend", default=argparse.SUPPRESS, help=names)
     parser.flags.append("--models")
     parser.add_options(SpectroTrainingArguments, skip=["model"])

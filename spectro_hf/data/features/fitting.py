@@ -55,7 +55,7 @@ def choose_for(clips: Clips, options: FeatureOptions | None = None) -> FrontEnd:
 
 
 def survey(clips: Clips) -> list[ClipSurvey]:
-    """Survey a sample of the clips, or to all if none of the sample is readable."""
+    """Survey a sample of the clips, or all of them if none of the sample is readable."""
     for chosen in (clips.sample(SURVEY_CLIPS), clips):
         surveys, flags = _surveyed(chosen)
         if surveys:

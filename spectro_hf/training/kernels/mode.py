@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import linear, silu
 from torch.overrides import TorchFunctionMode
 
-from . import depthwise, winograd
+from . import depthwise
 
 
 class FastCpuKernels(TorchFunctionMode):
@@ -36,6 +36,4 @@ def _conv2d(
         return None
     if weight.shape[2:] == (1, 1) and padding == (0, 0):  # A matrix product spares reordering the weights.
         return linear(image.movedim(1, -1), weight.flatten(1), bias).movedim(-1, 1)
-    if weight.shape[2:] == (3, 3) and padding == (1, 1) and bias is None:
-        return winograd.conv2d(image, weight)
     return None
