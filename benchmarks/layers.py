@@ -4,11 +4,9 @@ import torch
 from transformers import AutoModel
 
 from spectro_hf.memory import reusing_memory
-from spectro_hf.models.ensemble import JOINER
 from spectro_hf.models.loading import load_model
 from spectro_hf.models.registry import open_family
 from spectro_hf.training.kernels.mode import FastCpuKernels
-from spectro_hf.training.presets import BEST_MODEL
 
 from .common import seconds_for
 
@@ -32,5 +30,5 @@ def compare(name: str) -> None:
 
 
 if __name__ == "__main__":
-    for member in BEST_MODEL.split(JOINER):
+    for member in ("timm/efficientnet_b0.ra_in1k", "timm/tf_efficientnetv2_s.in21k_ft_in1k"):
         compare(member)

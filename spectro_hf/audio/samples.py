@@ -168,3 +168,10 @@ def decoded_part(audio: Any, rate: int | None) -> tuple[np.ndarray, int]:
     if rate is None or rate <= 0:
         raise SpectroError(f"Samples need a positive sampling_rate, got {rate}.")
     return to_mono(audio), rate
+
+
+def frame_spectra(frames: np.ndarray) -> np.ndarray:
+    """Runs of samples, (frames, samples), as decibels in equal bands: (frames, samples // 2)."""
+    window = np.hanning(frames.shape[1] + 1)[:-1]
+    power = np.abs(np.fft.rfft(frames * window / window.sum())[:, 1:]) ** 2
+    return (10 * np.log10(power + 1e-14)).astype(np.float32)

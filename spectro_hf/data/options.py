@@ -89,6 +89,11 @@ class SplitOptions:
     )
     split_seed: int = option(0, "Draws another split. It is apart from --seed so that reruns share a test set.")
 
+    @property
+    def calibrates_on_training(self) -> bool:
+        """Whether the fit itself gives held-out scores, so that no clip need be set aside for them."""
+        return False
+
     def check_split(self) -> None:
         if self.split not in ("auto", "grouped", "random"):
             raise SpectroError(f"--split must be auto, grouped or random, got {self.split}.")

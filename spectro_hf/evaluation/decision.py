@@ -44,8 +44,8 @@ class Decision:
                 f"--operating_point is for two classes or multi-label data, and this has {len(labels)} classes. "
                 "Merge them into two with --label_map, or give each its own threshold with --multi_label."
             )
-        if target and not len(mixed_classes(split.validation.flags)):
-            present = [label for label, count in zip(labels, split.validation.class_counts) if count]
+        if target and not len(mixed_classes(split.calibration.flags)):
+            present = [label for label, count in zip(labels, split.calibration.class_counts) if count]
             raise SpectroError(
                 "--operating_point needs validation clips with and without a class, and the validation split has only: "
                 f"{join_names(present) or 'none'}. Raise --validation_size, or name another --validation_fold."

@@ -83,7 +83,7 @@ def _export(
     facts, front_end = engine.facts, engine.front_end
     if not (engine.family.can_export and front_end.can_export):
         raise SpectroError(
-            f"{model} cannot be exported. Image backbones can; audio encoders, small nets and cqt features cannot."
+            f"{model} cannot be exported: stock speech models, ASTs, small nets and cqt have no ONNX form."
         )
     calibration, check = _real_clips(dataset, options) if dataset is not None else _synthetic_clips(engine)
 
@@ -121,19 +121,20 @@ class Network(nn.Module):
         super().__init__()
         self.model, self.front_end = engine.model.to(memory_format=torch.contiguous_format), engine.front_end
 
-    def forward(self, windows: Tensor) -> Tensor:
-        return self.model(**self.front_end.model_inputs(windows.permute(0, 2, 3, 1))).logits
+    def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.model(**self.front_end.model_inputs(windows.permute(0, 2, 3, 1))).logits
+        return logits, self.front_end.loudness(windows)
 
 
 def _export_network(engine: TorchEngine, path: Path) -> None:
-    from .graph import WINDOW_LOGITS, WINDOWS
+    from .graph import LOUDNESS, WINDOW_LOGITS, WINDOWS
 
     example = torch.zeros(2, engine.facts.num_frames, *engine.front_end.frame_shape)
-    names: dict[str, Any] = {"input_names": [WINDOWS], "output_names": [WINDOW_LOGITS]}
+    names: dict[str, Any] = {"input_names": [WINDOWS], "output_names": [WINDOW_LOGITS, LOUDNESS]}
     shapes = ({0: torch.export.Dim("windows")},)
-    program = torch.onnx.export(
-        Network(engine).eval(), (example,), dynamic_shapes=shapes, opset_version=OPSET, verbose=False, **names
-    )
+    network = Network(engine).eval()
+    network(example)  # Cached filters must be made from real tensors, not while tracing.
+    program = torch.onnx.export(network, (example,), dynamic_shapes=shapes, opset_version=OPSET, verbose=False, **names)
     program.save(path, external_data=False)  # type: ignore[union-attr]
 
 
@@ -160,9 +161,8 @@ def _synthetic_clips(engine: TorchEngine) -> tuple[Audio, Audio]:
     facts, random = engine.facts, np.random.default_rng(0)
     clips = []
     for samples in assorted_sounds(CALIBRATION_CLIPS + CHECK_CLIPS, facts.window_seconds, facts.sampling_rate):
-        gain = (
-            facts.floor_db + DYNAMIC_RANGE_DB + random.uniform(-15, 8) - float(engine.front_end.encode(samples).max())
-        )
+        peak = engine.front_end.spectrogram_to_show(samples).max()
+        gain = facts.floor_db + DYNAMIC_RANGE_DB + random.uniform(-15, 8) - float(peak)
         clips.append((samples * 10 ** (gain / 20), facts.sampling_rate))
     return clips[CHECK_CLIPS:], clips[:CHECK_CLIPS]
 

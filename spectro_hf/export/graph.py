@@ -15,7 +15,7 @@ from ..frontends.spectra import SILENCE_POWER, TRIM_RATIO
 from ..inference.onnx_engine import FRAMES, PADDED, SCORES
 from ..tasks.task import MULTI_LABEL, SINGLE_LABEL, Task
 
-WINDOWS, WINDOW_LOGITS = "windows", "window_logits"
+WINDOWS, WINDOW_LOGITS, LOUDNESS = "windows", "window_logits", "window_loudness"
 
 
 class Graph:
@@ -96,6 +96,11 @@ class Graph:
             self.Log(self.Add(self.Concat(*planes, axis=1), SILENCE_POWER)), 10 / math.log(10), output=FRAMES
         )
 
+    def sample_frames(self, samples: str, size: int) -> str:
+        self.Pad(samples, self.Concat([0], self.Max(self.Sub(size, self.Shape(samples)), 0), axis=0), output=PADDED)
+        whole = self.Slice(PADDED, [0], self.Mul(self.Div(self.Shape(PADDED), size), size))
+        return self.Reshape(whole, [-1, 1, size], output=FRAMES)
+
     def without_silent_ends(self, frames: str, silent_db: float) -> str:
         power = self.ReduceSum(self.Exp(self.Mul(frames, math.log(10) / 10)), [1, 2], keepdims=0)
         audible = self.Cast(self.Greater(power, 10 ** (silent_db / 10)), to=TensorProto.FLOAT)
@@ -103,7 +108,7 @@ class Graph:
 
 
 def with_audio_input(network: onnx.ModelProto, front_end: FrontEnd, *, classes: int, task: Task) -> onnx.ModelProto:
-    """From a model of `WINDOWS` to `WINDOW_LOGITS`, one of `samples`, (any length,), to `scores`, (classes,)."""
+    """From a model of `WINDOWS`, one of `samples`, (any length,), to `scores`, (classes,)."""
     g, float32 = Graph(), TensorProto.FLOAT
     _windows(g, front_end.add_onnx_frames(g, "samples"), front_end)
     g.nodes.extend(network.graph.node)
@@ -127,7 +132,7 @@ def _windows(g: Graph, frames: str, front_end: FrontEnd) -> None:
     width = front_end.num_frames
     if not front_end.loop:
         missing = g.Unsqueeze(g.Max(g.Sub(width, g.length(frames)), 0), [0])
-        before = g.Div(missing, 2)
+        before = g.Div(missing, 2) if front_end.centres_short_clips else [0]
         frames = g.Pad(frames, g.Concat(before, [0, 0], g.Sub(missing, before), [0, 0], axis=0), front_end.silence)
     length = g.length(frames)
     spare = g.Max(g.Sub(length, width), 0)
@@ -137,8 +142,7 @@ def _windows(g: Graph, frames: str, front_end: FrontEnd) -> None:
 
 
 def _softmax_by_loudness(g: Graph) -> None:
-    loudness = g.Sqrt(g.ReduceMean(g.Exp(g.Mul(WINDOWS, math.log(10) / 10)), [1, 2, 3], keepdims=0))
-    g.Softmax(g.MatMul(g.Div(loudness, g.ReduceSum(loudness)), WINDOW_LOGITS), output=SCORES)
+    g.Softmax(g.MatMul(g.Div(LOUDNESS, g.ReduceSum(LOUDNESS)), WINDOW_LOGITS), output=SCORES)
 
 
 def _sigmoid_of_highest(g: Graph) -> None:

@@ -1,5 +1,7 @@
 """What front ends whose frames are band levels in decibels share. This file is copied into checkpoints."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,7 +21,7 @@ class DecibelFrontEnd(FrontEnd):
         "mixup_share", "crop_share", "prefer_loud",
     })  # fmt: skip
     silence = SILENCE_DB
-    has_frequency_axis = True
+    has_frequency_axis = has_input_gradient = True
 
     band_floors_db: list[list[float]] | None = None  # Above `floor_db`: (planes, bands).
 
@@ -52,6 +54,9 @@ class DecibelFrontEnd(FrontEnd):
 
     def spectrogram_to_show(self, samples: np.ndarray) -> np.ndarray:
         return self.transform(samples).mean(1).T.numpy()
+
+    def as_decibels(self, frames: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        return self.floored(frames[..., None])[..., 0], lambda levels: levels
 
     def white_noise(self, frames: int) -> Tensor:
         """At least so many frames of white noise at 0 dBFS, always the same."""

@@ -41,6 +41,9 @@ class FrontEnd(FeatureExtractionMixin):
     silence: ClassVar[float] = 0.0  # The value of a frame outside its clip.
     centres_short_clips: ClassVar[bool] = False  # Otherwise they start their window.
     has_frequency_axis: ClassVar[bool] = False  # Whether frames are band levels in decibels.
+    frames_are_samples: ClassVar[bool] = False
+    has_input_gradient: ClassVar[bool] = False  # Whether it has `as_decibels`.
+    remote_class_name: ClassVar[str] = "SpectrogramFeatureExtractor"  # What loads it, if it is saved as remote code.
     stock_pipeline_scope: ClassVar[str] = ""  # For the card, if it is saved as a stock extractor.
 
     sampling_rate: int
@@ -271,6 +274,10 @@ class FrontEnd(FeatureExtractionMixin):
         raise NotImplementedError
 
     def input_view(self, inputs: ModelInputs) -> InputView:
+        raise NotImplementedError
+
+    def as_decibels(self, frames: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        """A window's levels, (steps, planes, bands), and a differentiable way from a batch of others to frames."""
         raise NotImplementedError
 
     @property

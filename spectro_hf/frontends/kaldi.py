@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torchaudio.compliance import kaldi
 from transformers import ASTFeatureExtractor
 
 from .decibels import DecibelFrontEnd
+from .encoder_inputs import kaldi_banks
 from .front_end import InputView, ModelInputs
 from .options import FeatureOptions
 from .spectra import DB_PER_NEPER, band_centres
@@ -83,11 +83,13 @@ class KaldiFrontEnd(DecibelFrontEnd):
 
     def whole_frames(self, samples: np.ndarray) -> Tensor:
         waveform = torch.from_numpy(np.pad(samples, (0, max(self.win_length - len(samples), 0))))
-        settings = {"sample_frequency": self.sampling_rate, "window_type": "hanning", "num_mel_bins": self.n_mels}
         step = 4096 * self.hop_length
         starts = range(0, len(waveform) - self.win_length + 1, step)
-        blocks = [waveform[None, at : at + step - self.hop_length + self.win_length] for at in starts]
-        return torch.cat([kaldi.fbank(block, **settings) for block in blocks])[:, None] * DB_PER_NEPER
+        blocks = [waveform[at : at + step - self.hop_length + self.win_length] for at in starts]
+        return (
+            torch.cat([kaldi_banks(block, rate=self.sampling_rate, bands=self.n_mels) for block in blocks])[:, None]
+            * DB_PER_NEPER
+        )
 
     def model_inputs(self, windows: Tensor, lengths: Tensor | None = None) -> ModelInputs:
         values = self.floored(windows)[:, 0].transpose(1, 2)

@@ -8,9 +8,11 @@ from transformers import FeatureExtractionMixin
 from ..errors import SpectroError
 from .feature_extraction_spectrogram import SpectrogramFeatureExtractor
 from .front_end import FrontEnd
+from .joined import JoinedFeatureExtractor
 from .kaldi import KaldiFrontEnd
 from .summary import SummaryFeatureExtractor
 from .waveform import WaveformFrontEnd
+from .whisper import WhisperFrontEnd
 
 # By the `feature_extractor_type` that each is saved under.
 FRONT_ENDS: dict[str, type[FrontEnd]] = {
@@ -18,6 +20,8 @@ FRONT_ENDS: dict[str, type[FrontEnd]] = {
     "SummaryFeatureExtractor": SummaryFeatureExtractor,
     "ASTFeatureExtractor": KaldiFrontEnd,
     "Wav2Vec2FeatureExtractor": WaveformFrontEnd,
+    "WhisperFeatureExtractor": WhisperFrontEnd,
+    "JoinedFeatureExtractor": JoinedFeatureExtractor,
 }
 
 

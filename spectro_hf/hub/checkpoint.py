@@ -45,11 +45,9 @@ def write_model(
     config, code = model.config, _model_code(family)
     setattr(config, CONFIG_KEY, {"format_version": FORMAT_VERSION, "library_version": __version__, **settings})
     if family.packaging == "remote code":
-        entry = {"impl": f"{_ENTRY.stem}.SpectrogramPipeline", "pt": ["AutoModelForImageClassification"]}
+        entry = {"impl": f"{_ENTRY.stem}.SpectrogramPipeline", "pt": [family.pipeline_auto_class]}
         config.custom_pipelines = {"audio-classification": entry}
-        auto_map = {
-            "AutoFeatureExtractor": f"{_ENTRY.stem}.{pipeline_spectrogram.SpectrogramFeatureExtractor.__name__}"
-        }
+        auto_map = {"AutoFeatureExtractor": f"{_ENTRY.stem}.{front_end.remote_class_name}"}
         write_json(folder / "preprocessor_config.json", {**front_end.to_dict(), "auto_map": auto_map})
         code |= REMOTE_CODE
     else:

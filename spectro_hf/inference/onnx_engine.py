@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..audio.samples import resample
+from ..audio.samples import frame_spectra, resample
 from ..errors import SpectroError, require
 from ..files import read_json
 from ..models.checkpoint_format import check_format
@@ -34,7 +34,7 @@ class OnnxEngine:
         return self._halves[0].run(None, {PADDED: samples})[0]
 
     def band_levels(self, frames: np.ndarray) -> np.ndarray:
-        return frames[:, frames.shape[1] // 2]
+        return frame_spectra(frames[:, 0]) if self.facts.frames_are_samples else frames[:, frames.shape[1] // 2]
 
     def score_sounds(self, sounds: Sequence[np.ndarray]) -> np.ndarray:
         # One at a time is no slower, and dynamic quantisation would let a batch's windows affect each other.

@@ -9,12 +9,18 @@ from transformers import Pipeline, PreTrainedModel
 from ..audio.loading import load_audio
 from ..errors import SpectroError
 from ..frontends.feature_extraction_spectrogram import SpectrogramFeatureExtractor as LibraryFeatureExtractor
+from ..frontends.joined import JoinedFeatureExtractor as LibraryJoinedExtractor
+from ..tasks.pooling import highest_window, mean_by_loudness
 
 FUNCTIONS = {"softmax": lambda logits: logits.softmax(-1), "sigmoid": torch.sigmoid, "none": lambda logits: logits}
 
 
 class SpectrogramFeatureExtractor(LibraryFeatureExtractor):
     """The same extractor. Being defined here, saving it again also saves the pipeline that the config names."""
+
+
+class JoinedFeatureExtractor(LibraryJoinedExtractor):
+    """Likewise."""
 
 
 def is_multi_label(model: PreTrainedModel) -> bool:
@@ -50,20 +56,19 @@ class SpectrogramPipeline(Pipeline):
 
     def preprocess(self, audio: Any, sampling_rate: int | None = None) -> dict[str, Any]:
         front_end = self.feature_extractor
-        frames = front_end.spectrogram(*load_audio(audio, sampling_rate or front_end.sampling_rate))
+        frames = front_end.encode(*load_audio(audio, sampling_rate or front_end.sampling_rate))
         # An array, unlike a tensor, is not padded when the pipeline makes batches.
         return {"frames": frames.numpy()}
 
     def _forward(self, inputs: dict[str, Any]) -> dict[str, torch.Tensor]:
         clips = inputs["frames"] if isinstance(inputs["frames"], list) else [inputs["frames"]]
         frames, lengths = self.feature_extractor.pack([torch.from_numpy(clip) for clip in clips])
-        logits = self.feature_extractor.clip_logits(
-            lambda image: self.model(image.to(self.model.dtype)).logits,
+        windows = self.feature_extractor.window_outputs(
+            lambda inputs: self.model(**{name: values.to(self.model.dtype) for name, values in inputs.items()}).logits,
             frames.to(self.device),
             lengths.to(self.device),
-            multi_label=is_multi_label(self.model),
         )
-        return {"logits": logits}
+        return {"logits": (highest_window if is_multi_label(self.model) else mean_by_loudness)(*windows, len(clips))}
 
     def postprocess(self, outputs: dict, top_k: int | None = 5, function_to_apply: str | None = None) -> list[dict]:
         function = FUNCTIONS[function_to_apply or ("sigmoid" if is_multi_label(self.model) else "softmax")]

@@ -1,14 +1,12 @@
 """Which times and frequencies drove a class."""
 
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
 
 from ..errors import SpectroError, join_names
-from ..frontends.decibels import DecibelFrontEnd
 from ..frontends.front_end import ModelInputs
 from .torch_engine import TorchEngine
 
@@ -26,16 +24,16 @@ class Explanation:
 
 
 def can_explain(engine: TorchEngine) -> bool:
-    return engine.family.has_input_gradient and engine.front_end.has_frequency_axis
+    return engine.family.has_input_gradient and engine.front_end.has_input_gradient
 
 
 def explain_clip(
     engine: TorchEngine, samples: np.ndarray, rate: int, label: str | None = None, *, steps: int = 16
 ) -> Explanation:
     """Integrated gradients from a flat, quiet spectrogram, in the window where the class is strongest."""
-    front_end, labels = cast(DecibelFrontEnd, engine.front_end), engine.facts.labels
+    front_end, labels = engine.front_end, engine.facts.labels
     if not can_explain(engine):
-        raise SpectroError("This model has no gradient over time and frequency to show. Use an image backbone.")
+        raise SpectroError("This model has no gradient over time and frequency to show. Use a pretrained model.")
     frames, lengths = front_end.pack([front_end.encode(samples, rate)])
     scores = engine.score_frames(frames, lengths)[0]
     number = int(scores.argmax()) if label is None else _number_of(label, labels)
@@ -49,18 +47,20 @@ def explain_clip(
         start, scores = starts[best := int(strengths.argmax())], each[best]
 
     window = frames[start : start + front_end.num_frames].float().to(engine.model.device)
-    shown = front_end.floored(window[..., None])[..., 0]
+    shown, frames_at = front_end.as_decibels(window)
     quiet = shown.quantile(0.1)
     total = torch.zeros_like(shown)
     for shares in ((torch.arange(steps, device=shown.device) + 0.5) / steps).split(4):
         with torch.enable_grad():
             path = (quiet + shares[:, None, None, None] * (shown - quiet)).requires_grad_()
-            lengths = torch.full((len(path),), len(shown), device=path.device)
-            inputs = front_end.model_inputs(front_end.cut(path.flatten(0, 1), lengths, 0 * lengths), lengths)
+            lengths = torch.full((len(path),), len(window), device=path.device)
+            inputs = front_end.model_inputs(front_end.cut(frames_at(path).flatten(0, 1), lengths, 0 * lengths), lengths)
             evidence = engine.task.evidence(engine.model(**inputs).logits, number)
             total += torch.autograd.grad(evidence.sum(), path)[0].sum(0)
     attribution = ((shown - quiet) * total).sum(1).T.cpu().numpy()
-    relevance = gaussian_filter(attribution, (len(attribution) / 50, front_end.num_frames / 50)).clip(min=0)
+    relevance = gaussian_filter(
+        attribution, (len(attribution) / 50, front_end.num_frames * len(shown) / len(window) / 50)
+    ).clip(min=0)
     first = front_end.prepare(samples, rate)[1] + start * front_end.frame_seconds
     return Explanation(
         labels[number],
@@ -68,7 +68,7 @@ def explain_clip(
         shown.mean(1).T.cpu().numpy(),
         relevance / max(relevance.max(), 1e-12),
         front_end.frequencies,
-        (first, first + len(shown) * front_end.frame_seconds),
+        (first, first + len(window) * front_end.frame_seconds),
     )
 
 

@@ -31,7 +31,7 @@ class TorchEngine:
             labels=[config.id2label[number] for number in range(config.num_labels)],
             thresholds=None if default_thresholds is None else self.settings.get("thresholds") or [*default_thresholds],
             steady_db=self.settings.get("steady_db", DEFAULT_STEADY_DB),
-            **{name: getattr(front_end, name) for name in shared},
+            **{name: getattr(front_end, name) for name in (*shared, "frames_are_samples")},
         )
 
     @classmethod

@@ -1,5 +1,6 @@
 """Stock Audio Spectrogram Transformers, from a pretrained AST or from a ViT's ImageNet weights."""
 
+import copy
 from typing import Any
 
 import torch
@@ -8,15 +9,21 @@ from transformers import (
     ASTConfig,
     ASTFeatureExtractor,
     ASTForAudioClassification,
+    AutoModel,
     AutoModelForAudioClassification,
     PretrainedConfig,
+    PreTrainedModel,
 )
 
 from ..errors import SpectroError
+from ..frontends.encoder_inputs import EncoderInput, KaldiInput
 from ..frontends.front_end import FrontEnd
+from ..frontends.joined_settings import WindowPlan
 from ..frontends.kaldi import choose_kaldi
 from ..frontends.options import FeatureOptions
 from ..frontends.survey import ClipSurvey
+from .loading import load_model
+from .recipe import PRETRAINED_AST
 from .vision_transformers import Transformer, patch_grid, resample_positions
 
 _SHARED_WITH_VIT = (
@@ -35,32 +42,51 @@ class PretrainedAST(AST):
 
     model_types = ("audio-spectrogram-transformer",)
     auto_class = AutoModelForAudioClassification
+    recipe = PRETRAINED_AST
 
     def patch_strides(self) -> tuple[int, int]:
         return self.config.frequency_stride, self.config.time_stride
 
-    def choose_front_end(self, surveys: list[ClipSurvey], options: FeatureOptions) -> FrontEnd:
+    @property
+    def stock_extractor(self) -> ASTFeatureExtractor:
         try:
-            stock = ASTFeatureExtractor.from_pretrained(self.name)
+            return ASTFeatureExtractor.from_pretrained(self.name)
         except OSError as error:
             raise SpectroError(f"{self.name} has no preprocessor_config.json. Save its extractor there.") from error
+
+    def choose_front_end(self, surveys: list[ClipSurvey], options: FeatureOptions) -> FrontEnd:
         sizes = {"patch_size": self.patch_size, "stride": self.config.time_stride}
-        return choose_kaldi(surveys, options, stock=stock, **sizes)
+        return choose_kaldi(surveys, options, stock=self.stock_extractor, **sizes)
 
     def adapt(self, config: PretrainedConfig, front_end: FrontEnd, *, on_cpu: bool) -> Any:
-        model = super().adapt(config, front_end, on_cpu=on_cpu)
-        embeddings = model.base_model.embeddings
-        old = embeddings.get_shape(model.config)
-        model.config.max_length = front_end.num_frames
-        new = embeddings.get_shape(model.config)
-        prefix, patches = embeddings.position_embeddings.detach().tensor_split([2], dim=1)
-        if new[1] <= old[1]:
-            # Cutting keeps the time scale that the model learnt; stretching would not.
-            patches = patches.unflatten(1, old)[:, :, : new[1]].flatten(1, 2)
-        else:
-            patches = resample_positions(patches, old, new)
-        embeddings.position_embeddings = nn.Parameter(torch.cat([prefix, patches], dim=1))
-        return model
+        return _with_length(super().adapt(config, front_end, on_cpu=on_cpu), front_end.num_frames)
+
+    def encoder_input(self, plan: WindowPlan) -> EncoderInput:
+        stock = self.stock_extractor
+        mean, std = (stock.mean, 2 * stock.std) if stock.do_normalize else (0.0, 1.0)
+        return KaldiInput(**plan.played(stock.sampling_rate), bands=stock.num_mel_bins, mean=mean, std=std)
+
+    def load_encoder(self, encoder_input: EncoderInput) -> PreTrainedModel:
+        frames = encoder_input(torch.zeros(1, 1), encoder_input.rate).shape[1]
+        return _with_length(load_model(AutoModel, self.name, copy.deepcopy(self.config)), frames)
+
+    def encoder_layout(self, encoder_input: EncoderInput) -> dict[str, Any]:
+        return {"rows": (self.config.num_mel_bins - self.patch_size) // self.config.frequency_stride + 1, "prefix": 2}
+
+
+def _with_length(model: PreTrainedModel, frames: int) -> PreTrainedModel:
+    embeddings = model.base_model.embeddings
+    old = embeddings.get_shape(model.config)
+    model.config.max_length = frames
+    new = embeddings.get_shape(model.config)
+    prefix, patches = embeddings.position_embeddings.detach().tensor_split([2], dim=1)
+    if new[1] <= old[1]:
+        # Cutting keeps the time scale that the model learnt; stretching would not.
+        patches = patches.unflatten(1, old)[:, :, : new[1]].flatten(1, 2)
+    else:
+        patches = resample_positions(patches, old, new)
+    embeddings.position_embeddings = nn.Parameter(torch.cat([prefix, patches], dim=1))
+    return model
 
 
 class ASTFromViT(AST):

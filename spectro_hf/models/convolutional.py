@@ -1,19 +1,22 @@
 """The convolutional nets whose layers are known, so that the lowest can be frozen."""
 
+import copy
 from itertools import pairwise
 from typing import Any
 
 from torch import nn
-from transformers import PreTrainedModel
+from transformers import AutoModel, PreTrainedModel
 
+from ..frontends.encoder_inputs import EncoderInput
 from .family import ModelFamily
+from .loading import load_model
 from .recipe import CONVNEXT, EFFICIENTNET
-from .timm_family import TimmFamily
+from .timm_family import TimmFamily, skeleton_of
 
 
 class ResNet(ModelFamily):
     model_types = ("resnet",)
-    can_join = True
+    is_convolutional = True
 
     def layers(self, model: PreTrainedModel) -> list[list[Any]]:
         blocks = [block for stage in model.base_model.encoder.stages for block in stage.layers]
@@ -25,7 +28,7 @@ class ResNet(ModelFamily):
 
 class TimmResNet(TimmFamily):
     timm_classes = ("ResNet",)
-    can_join = True
+    is_convolutional = True
 
     def layers(self, model: PreTrainedModel) -> list[list[Any]]:
         net = model.timm_model
@@ -37,7 +40,7 @@ class TimmResNet(TimmFamily):
 
 class TimmEfficientNet(TimmFamily):
     timm_classes = ("EfficientNet",)
-    can_join = True
+    is_convolutional = True
     recipe = EFFICIENTNET
 
     def layers(self, model: PreTrainedModel) -> list[list[Any]]:
@@ -47,15 +50,24 @@ class TimmEfficientNet(TimmFamily):
 
 class TimmConvNext(TimmFamily):
     timm_classes = ("ConvNeXt",)
-    can_join = True
+    is_convolutional = True
     recipe = CONVNEXT
+    most_layers_read = 5
 
     def layers(self, model: PreTrainedModel) -> list[list[Any]]:
         layers = [[model.timm_model.stem]]
         for stage in model.timm_model.stages:
-            first, *others = stage.blocks
-            layers += [[stage.downsample, first], *([block] for block in others)]
+            layers += [[stage.downsample, *stage.blocks[:1]], *([block] for block in stage.blocks[1:])]
         return layers
+
+    def load_encoder(self, encoder_input: EncoderInput) -> PreTrainedModel:
+        """Without its last stage, which is about objects and adds nothing to a read-out."""
+        config, stages = copy.deepcopy(self.config), skeleton_of(self.config).stages
+        config.model_args = {**(config.model_args or {}), "depths": [*(len(stage.blocks) for stage in stages[:-1]), 0]}
+        return load_model(AutoModel, self.name, config)
+
+    def encoder_layout(self, encoder_input: EncoderInput) -> dict[str, Any]:
+        return {"by_block": True}
 
 
 def _fold_batch_norm(model: nn.Module) -> None:

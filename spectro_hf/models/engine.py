@@ -27,6 +27,7 @@ class ModelFacts:
     f_min: float
     f_max: float
     loop: bool = True  # Whether the model learnt from looped clips, as all from 0.1.0 did.
+    frames_are_samples: bool = False  # Otherwise they are band levels in decibels.
 
     @property
     def task(self) -> Task:

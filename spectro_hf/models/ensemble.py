@@ -17,16 +17,8 @@ JOINER = "+"
 _ABOUT_THE_SOURCE = ("id2label", "label2id", "label_names", "num_classes", "architectures", "_name_or_path")
 
 
-class SavedEnsemble(ModelFamily):
-    model_types = (EnsembleConfig.model_type,)
-    config_class = EnsembleConfig
-    auto_class = EnsembleForImageClassification
-    remote_classes = {
-        "AutoConfig": EnsembleConfig,
-        "AutoModel": EnsembleModel,
-        "AutoModelForImageClassification": EnsembleForImageClassification,
-    }
-    recipe = ENSEMBLE
+class JoinedFamily(ModelFamily):
+    """A model whose `base_model.members` are nets of other families."""
 
     def __init__(self, name: str, config: PretrainedConfig, members: list[ModelFamily]) -> None:
         super().__init__(name, config)
@@ -55,13 +47,8 @@ class SavedEnsemble(ModelFamily):
         return dict(zip(model.base_model.members, rates))
 
 
-class NewEnsemble(SavedEnsemble):
+class StartsFromMembers(JoinedFamily):
     """Its weights come from each member's own checkpoint."""
-
-    def __init__(self, name: str, members: list[ModelFamily]) -> None:
-        settings = [member.config.to_diff_dict() for member in members]
-        kept = [{key: value for key, value in each.items() if key not in _ABOUT_THE_SOURCE} for each in settings]
-        super().__init__(name, EnsembleConfig(kept), members)
 
     @property
     def hub_id(self) -> str | None:
@@ -75,6 +62,23 @@ class NewEnsemble(SavedEnsemble):
     def fingerprint(self) -> str | None:
         return JOINER.join(str(member.fingerprint) for member in self.members)
 
+
+class SavedEnsemble(JoinedFamily):
+    model_types = (EnsembleConfig.model_type,)
+    config_class = EnsembleConfig
+    auto_class = EnsembleForImageClassification
+    remote_classes = {
+        "AutoConfig": EnsembleConfig,
+        "AutoModel": EnsembleModel,
+        "AutoModelForImageClassification": EnsembleForImageClassification,
+    }
+    recipe = ENSEMBLE
+
+
+class NewEnsemble(StartsFromMembers, SavedEnsemble):
+    def __init__(self, name: str, members: list[ModelFamily]) -> None:
+        super().__init__(name, EnsembleConfig([member_settings(member.config) for member in members]), members)
+
     def adapt(self, config: PretrainedConfig, front_end: FrontEnd, *, on_cpu: bool) -> Any:
         nets = [load_model(AutoModel, member.name, member.config) for member in self.members]
         image = torch.zeros(1, self.num_channels, *front_end.image_size)
@@ -85,3 +89,7 @@ class NewEnsemble(SavedEnsemble):
         model.ensemble.members = nn.ModuleList(nets)
         model.classifier.to_empty(device="cpu")
         return model
+
+
+def member_settings(config: PretrainedConfig) -> dict[str, Any]:
+    return {key: value for key, value in config.to_diff_dict().items() if key not in _ABOUT_THE_SOURCE}

@@ -4,6 +4,7 @@ import copy
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -11,10 +12,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers import AutoModelForImageClassification, PretrainedConfig, PreTrainedModel
+from transformers import AutoModel, AutoModelForImageClassification, PretrainedConfig, PreTrainedModel
 
 from ..errors import SpectroError
+from ..frontends.encoder_inputs import EncoderInput
 from ..frontends.front_end import FrontEnd, ModelInputs
+from ..frontends.joined_settings import WindowPlan
 from ..frontends.log_mel_settings import choose_log_mel
 from ..frontends.options import FeatureOptions
 from ..frontends.survey import ClipSurvey
@@ -42,7 +45,11 @@ class ModelFamily:
     packaging: ClassVar[Literal["remote code", "stock", "library"] | None] = "remote code"
     is_pretrained: ClassVar[bool] = True
     takes_any_image: ClassVar[bool] = True
-    can_join: ClassVar[bool] = False  # Whether it can be a member of an ensemble.
+    pipeline_auto_class: ClassVar[str] = "AutoModelForImageClassification"
+    is_convolutional: ClassVar[bool] = False  # Such nets can share one image in an ensemble.
+    needs_readout: ClassVar[bool] = False  # It has no classifier of its own.
+    freezes_as_readout: ClassVar[bool] = False
+    most_layers_read: ClassVar[int] = 4
     can_export: ClassVar[bool] = True
     has_input_gradient: ClassVar[bool] = True
 
@@ -127,6 +134,9 @@ class ModelFamily:
         """The starting weights in a model of `config` that takes the front end's inputs."""
         return self.load_weights(config, new_head=True)
 
+    def fit_statistics(self, model: PreTrainedModel, front_end: FrontEnd, training: "Clips") -> None:
+        """Fit what gradient steps will not."""
+
     def layers(self, model: PreTrainedModel) -> list[list[Any]]:
         """The stem and then each block, from the input up; empty for an unknown architecture."""
         return []
@@ -143,6 +153,24 @@ class ModelFamily:
 
     def drop_patches(self, model: PreTrainedModel, keep: float) -> None:
         """Make a transformer see only a share of its patches while it trains."""
+
+    # As an encoder of a read-out
+
+    def encoder_input(self, plan: WindowPlan) -> EncoderInput:
+        return replace(plan.image, channels=self.num_channels)
+
+    def load_encoder(self, encoder_input: EncoderInput) -> PreTrainedModel:
+        """The starting weights with no head, in a model that takes this input."""
+        return load_model(AutoModel, self.name, self.config, is_new_weight=lambda _, key: key.startswith("pooler."))
+
+    def encoder_layout(self, encoder_input: EncoderInput) -> dict[str, Any]:
+        """The keywords of `layer_maps`."""
+        return {}
+
+    def layers_read(self, states: int) -> list[int]:
+        """Which hidden states are read: evenly spaced, and ending with the last."""
+        step = max(round(states / self.most_layers_read - 0.01), 1)
+        return list(range(states))[::-step][: self.most_layers_read][::-1]
 
     # Inference
 

@@ -1,5 +1,8 @@
 """What the machine is good at."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 
@@ -17,3 +20,14 @@ def free_gpu_bytes(device: torch.device) -> int:
 
 def gpu_gigabytes(device: torch.device) -> float:
     return torch.cuda.get_device_properties(device).total_memory / 1e9 if device.type == "cuda" else 0
+
+
+@contextmanager
+def casting_once(model: torch.nn.Module) -> Iterator[None]:
+    """Autocast caches its half-precision copy of a weight only if the weight requires gradients."""
+    frozen = [parameter.requires_grad_() for parameter in model.parameters() if not parameter.requires_grad]
+    try:
+        yield
+    finally:
+        for parameter in frozen:
+            parameter.requires_grad_(False)

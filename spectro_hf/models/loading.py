@@ -53,7 +53,7 @@ def load_model(
     except ValueError as error:
         raise SpectroError(
             f"{name} is a {config.model_type} model. Use an image backbone (ViT, ResNet, DINOv2, timm), "
-            "an AST or a wav2vec2."
+            "or an audio encoder (Whisper, wav2vec2, AST, CLAP)."
         ) from error
     if missing := [key for key in report["missing_keys"] if not (is_new_weight and is_new_weight(model, key))]:
         raise SpectroError(f"{name} lacks the weights {join_names(sorted(missing), 3)}. Download or save it again.")

@@ -5,6 +5,11 @@ from dataclasses import dataclass, replace
 
 # Short clips have few patches, and too little is left of a word if most are dropped.
 FEWEST_PATCHES = 50
+# The encoders of the recipes that train none. Speech and image encoders make different errors, so each has both.
+PROBE_MODELS = {
+    "probe": "openai/whisper-tiny+timm/convnext_tiny.in12k_ft_in1k",
+    "best": "openai/whisper-small+timm/convnext_tiny.in12k_ft_in1k",
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,8 @@ class Recipe:
     frequency_mask: float = 0.0
     plain_adam: bool = False  # Weight decay as an L2 penalty, not AdamW's.
     zero_head: bool = True  # A random head's first gradients are noise, which the backbone would learn.
+    closed_form: bool = False  # The head is fitted by ridge regression, and no field above acts.
+    closed_form_if_frozen: bool = False
 
     def epochs(self, clips: int, batch_size: int) -> int:
         by_size = max(round(self.epochs_at_1000_clips * (max(clips, 300) / 1000) ** self.epochs_exponent), 2)
@@ -70,6 +77,15 @@ TRANSFORMER = Recipe(
 )
 # DINOv2's self-supervised weights are wrecked by the rate that suits a supervised ViT.
 DINO = replace(TRANSFORMER, learning_rate=3e-5, head_lr_multiplier=50)
+# As its authors fine-tune from AudioSet weights (Gong et al., 2021), with every patch and layer.
+PRETRAINED_AST = Recipe(
+    learning_rate=1e-5, epochs_at_1000_clips=10, head_lr_multiplier=50, time_mask=0.19, frequency_mask=0.19
+)
+SPEECH = Recipe(
+    learning_rate=1e-4, epochs_at_1000_clips=5, head_lr_multiplier=20, frozen_share=0.05, gain_db=0, noise_share=0
+)
+# Each encoder keeps its own learning rate.
+READOUT = replace(SPEECH, head_lr_multiplier=30, frozen_share=0.3, closed_form_if_frozen=True)
 FROM_SCRATCH = Recipe(
     learning_rate=1e-3, epochs_at_1000_clips=30, batch_size=32, gpu_batch_size=32, time_mask=0.15, frequency_mask=0.125
 )
@@ -79,6 +95,7 @@ UNAUGMENTED = Recipe(learning_rate=0, epochs_at_1000_clips=0, time_shift=0.0, ga
 HEAD_ONLY = replace(
     UNAUGMENTED, learning_rate=3e-3, epochs_at_1000_clips=40, fewest_steps=300, batch_size=128, frozen_share=1.0
 )
+CLOSED_FORM = replace(HEAD_ONLY, closed_form=True)
 TUTORIAL = replace(
     UNAUGMENTED,
     learning_rate=1e-4,

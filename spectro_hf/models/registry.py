@@ -8,15 +8,19 @@ from transformers import AutoConfig, PretrainedConfig
 
 from ..errors import SpectroError, did_you_mean, join_names
 from .ast import ASTFromViT, PretrainedAST
+from .checkpoint_format import CONFIG_KEY
+from .clap import Clap
 from .classic import classic_models
 from .convolutional import ResNet, TimmConvNext, TimmEfficientNet, TimmResNet
 from .ensemble import JOINER, NewEnsemble, SavedEnsemble
 from .family import ModelFamily
 from .options import ClassicOptions
+from .readout import NewReadout, SavedReadout
 from .small_net import SmallNet
 from .timm_family import TimmFamily
 from .vision_transformers import Dinov2, TimmTransformer, ViT
 from .wav2vec2 import Wav2Vec2
+from .whisper import Whisper
 
 # The first that matches a config is its family. Any other image classifier gets the base class.
 FAMILIES: list[type[ModelFamily]] = [
@@ -25,12 +29,15 @@ FAMILIES: list[type[ModelFamily]] = [
     Dinov2,
     PretrainedAST,
     Wav2Vec2,
+    Whisper,
+    Clap,
     TimmResNet,
     TimmEfficientNet,
     TimmConvNext,
     TimmTransformer,
     TimmFamily,
     SavedEnsemble,
+    SavedReadout,
     SmallNet,
 ]
 
@@ -59,46 +66,56 @@ def load_config(name: str, **hub_options: Any) -> PretrainedConfig:
         ) from error
 
 
-def open_family(name: str, *, as_ast: bool = False, classic: ClassicOptions | None = None) -> ModelFamily:
+def open_family(
+    name: str,
+    *,
+    as_ast: bool = False,
+    as_readout: bool = False,
+    frozen: bool = False,
+    classic: ClassicOptions | None = None,
+) -> ModelFamily:
     """The family of a model to train. Only its config is read, so a wrong name is found before any audio is."""
-    if name.lower() in classic_models():
+    if name.lower() in classic_models() and not as_readout:
         return classic_models()[name.lower()](name.lower(), classic or ClassicOptions())
+    is_joined = JOINER in name and not os.path.exists(name)
+    if as_ast and (is_joined or as_readout):
+        raise SpectroError("--architecture ast fine-tunes one ViT or AST. Give such a --model, and no probe --recipe.")
+    if is_joined:
+        return _joined(name, as_readout=as_readout)
+    family = _single(name)
+    is_own = hasattr(family.config, CONFIG_KEY)
+    if as_ast and not PretrainedAST.matches(family.config):
+        return ASTFromViT(name, family.config)
+    if is_own and as_readout and not SavedReadout.matches(family.config):
+        raise SpectroError(f"{name} has its own features. For a new head, pass --freeze_backbone and no --recipe.")
+    if not is_own and (as_readout or family.needs_readout or (frozen and family.freezes_as_readout)):
+        return NewReadout(name, [family])
+    return family
+
+
+def _single(name: str) -> ModelFamily:
+    if name.lower() in classic_models():
+        raise SpectroError(f"{name} has no pretrained layers to join or probe. Train it alone, with no --recipe.")
     if not os.path.exists(name):
-        if JOINER in name and as_ast:
-            raise SpectroError("--architecture ast starts from one ViT or AST, not an ensemble. Give such a --model.")
-        if JOINER in name:
-            return _ensemble(name)
         if "," in name:
             raise SpectroError(f"There is no model {name}. For an ensemble, join the names with {JOINER}.")
         if "/" not in name:
             raise SpectroError(
-                f"The model {name} is not a folder, a Hub id such as microsoft/resnet-18, or one of "
-                f"{join_names(classic_models(), 20)}.{did_you_mean(name, classic_models())}"
+                f"The model {name or '(an empty name)'} is not a folder, a Hub id such as microsoft/resnet-18, or one "
+                f"of {join_names(classic_models(), 20)}.{did_you_mean(name, classic_models())}"
             )
-    config = load_config(name)
-    if as_ast and not PretrainedAST.matches(config):
-        return ASTFromViT(name, config)
-    if not (family := family_of(name, config)).is_pretrained:
+    if not (family := family_of(name, load_config(name))).is_pretrained:
         raise SpectroError(f"{name} is trained from scratch. Pass --model {family.origin}.")
     return family
 
 
-def _ensemble(name: str) -> NewEnsemble:
-    names = [part.strip() for part in name.split(JOINER)]
-    members = [_member(part) for part in names]
+def _joined(name: str, *, as_readout: bool) -> ModelFamily:
+    names = [os.path.expanduser(part.strip()) for part in name.split(JOINER)]
+    members = [_single(part) for part in names]
     if len(set(names)) < len(names):
         raise SpectroError(f"--model {name} names a net twice, and copies would learn the same. Join different ones.")
-    return NewEnsemble(name, members)
-
-
-def _member(name: str) -> ModelFamily:
-    name = os.path.expanduser(name)
-    member = family_of(name, load_config(name)) if name and name.lower() not in classic_models() else None
-    if member and hasattr(member.config, "spectro_hf"):  # Its training clips could turn up in the test.
-        raise SpectroError(f"{name} is already trained on sound. Give it alone as --model, or join image models.")
-    if member is None or not member.can_join:
-        raise SpectroError(
-            f"{name or 'An empty name'} cannot be joined with {JOINER} in --model. "
-            "Use ResNets, or timm's ResNets, EfficientNets and ConvNeXts."
-        )
-    return member
+    for member in members:
+        if hasattr(member.config, CONFIG_KEY):  # Its training clips could turn up in the test.
+            raise SpectroError(f"{member.name} is already trained on sound. Give it alone as --model.")
+    shares_one_image = all(member.is_convolutional for member in members) and not as_readout
+    return NewEnsemble(name, members) if shares_one_image else NewReadout(name, members)

@@ -45,9 +45,6 @@ class SmallNet(ModelFamily):
         """A module from (clips, channels, bands, frames) to (clips, width), and that width."""
         raise NotImplementedError
 
-    def fit(self, model: Any, front_end: FrontEnd, training: "Clips") -> None:
-        """Fit what is not learnt by gradient."""
-
     @classmethod
     def from_config(cls, name: str, config: PretrainedConfig) -> Self:
         family = classic_models()[config.net](config.net, ClassicOptions(**config.options))
@@ -75,7 +72,6 @@ class SmallNet(ModelFamily):
     def build(self, front_end: FrontEnd, training: "Clips", **settings: bool) -> PreTrainedModel:
         model = super().build(front_end, training, **settings)
         with_xavier(self.head(model))
-        self.fit(model, front_end, training)
         return model
 
 

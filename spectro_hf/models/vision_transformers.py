@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PretrainedConfig, PreTrainedModel
 
+from ..frontends.encoder_inputs import EncoderInput
 from ..frontends.front_end import FrontEnd, ModelInputs
 from .family import ModelFamily
 from .recipe import DINO, FEWEST_PATCHES, TRANSFORMER, Recipe
@@ -63,6 +64,10 @@ class Transformer(ModelFamily):
 
         source.register_forward_hook(drop)
 
+    def encoder_layout(self, encoder_input: EncoderInput) -> dict[str, Any]:
+        prefix = 1 + (self.config.model_type == "deit") + getattr(self.config, "num_register_tokens", 0)
+        return {"rows": encoder_input.bands // self.patch_size, "prefix": prefix}  # type: ignore[attr-defined]
+
     def patch_strides(self) -> tuple[int, int]:
         return self.patch_size, self.patch_size
 
@@ -104,6 +109,9 @@ class ViT(Transformer):
             holder.image_size = list(front_end.image_size)  # type: ignore[assignment]
         return model
 
+    def encoder_layout(self, encoder_input: EncoderInput) -> dict[str, Any]:
+        return super().encoder_layout(encoder_input) | {"arguments": {"interpolate_pos_encoding": True}}
+
 
 class TimmTransformer(TimmFamily, Transformer):
     timm_classes = ("VisionTransformer",)
@@ -114,11 +122,20 @@ class TimmTransformer(TimmFamily, Transformer):
 
     def adapt(self, config: PretrainedConfig, front_end: FrontEnd, *, on_cpu: bool) -> Any:
         model = self.load_weights(config, new_head=True)
-        model.timm_model.set_input_size(img_size=front_end.image_size)
-        model.config.model_args = {**(config.model_args or {}), "img_size": list(front_end.image_size)}
+        self._resize(model, front_end.image_size)
         for block in model.timm_model.blocks:
             block.attn.fused_attn = not on_cpu
         return model
+
+    def load_encoder(self, encoder_input: EncoderInput) -> PreTrainedModel:
+        net = super().load_encoder(encoder_input)
+        self._resize(net, (encoder_input.bands, encoder_input.frames))  # type: ignore[attr-defined]
+        return net
+
+    @staticmethod
+    def _resize(model: PreTrainedModel, size: tuple[int, int]) -> None:
+        model.timm_model.set_input_size(img_size=size)
+        model.config.model_args = {**(model.config.model_args or {}), "img_size": list(size)}
 
     def tokens(self, model: PreTrainedModel) -> tuple[nn.Module, int]:
         return model.timm_model.patch_drop, model.timm_model.num_prefix_tokens

@@ -68,9 +68,9 @@ def _compare(names: list[str], source: Source, args: SpectroTrainingArguments, o
     surveys = survey(next(iter(splits.values())).train if len(splits) == 1 else clips)
 
     def run(name: str) -> dict[str, Results]:
-        settings = args.updated(
-            model=name, freeze_backbone=args.freeze_backbone and name.lower() not in classic_models()
-        )
+        settings = args.updated(model=name)
+        if name.lower() in classic_models():  # They have nothing pretrained to freeze.
+            settings = settings.updated(freeze_backbone=False, recipe="balanced" if settings.is_probe else args.recipe)
         family = family_for(settings)
 
         def with_features() -> tuple:

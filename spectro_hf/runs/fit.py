@@ -18,6 +18,7 @@ from ..files import read_json
 from ..inference.batching import clip_logits
 from ..inference.torch_engine import TorchEngine
 from ..models.shallow import Shallow, summary_vectors
+from ..training.closed_form import cached_logits
 from ..training.experiment import Experiment, TrainedModel
 from ..training.trainer import ExperimentTrainer
 from .outputs import run_folder, save_run
@@ -39,19 +40,26 @@ def fit(experiment: Experiment) -> Results:
 
 
 def calibrate(trained: TrainedModel) -> Decision:
-    """Fit the decision on the validation split, and fold it into the model's head."""
+    """Fit the decision on held-out scores, and fold it into the model's head."""
     experiment = trained.experiment
-    validation = experiment.split.validation
-    decision = experiment.decision.fitted(_logits(trained, validation), validation)
+    clips = experiment.split.validation
+    if trained.held_out_logits is not None and not len(clips):
+        clips, logits = experiment.split.train, trained.held_out_logits
+    else:
+        logits = _logits(trained, clips)
+    decision = experiment.decision.fitted(logits, clips)
     experiment.family.head(trained.model).calibrate(decision.temperature, decision.offsets)
     return decision
 
 
 def test(trained: TrainedModel, decision: Decision) -> Results:
     experiment = trained.experiment
+    weights = "the step that did best on validation" if trained.is_best_step else "the last step"
+    if experiment.args.closed_form:
+        weights = "a ridge regression on frozen encoders, tuned by leaving out sources of the training clips"
     facts = {
         **_facts(experiment),
-        "weights": "the step that did best on validation" if trained.is_best_step else "the last step",
+        "weights": weights,
         "temperature": decision.temperature,
         **decision.facts,
         "parameters": trained.model.num_parameters(),
@@ -62,6 +70,8 @@ def test(trained: TrainedModel, decision: Decision) -> Results:
 
 
 def _logits(trained: TrainedModel, clips: Clips) -> np.ndarray:
+    if trained.experiment.args.closed_form:
+        return cached_logits(trained.model, trained.experiment, clips)
     args, engine = trained.experiment.args, TorchEngine(trained.model, trained.experiment.front_end)
     return clip_logits(engine, clips, batch_size=args.per_device_eval_batch_size, processes=args.distributed_state)
 

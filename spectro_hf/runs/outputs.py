@@ -50,10 +50,10 @@ def run_folder(path: str | os.PathLike, args: SpectroTrainingArguments, *, model
 
 
 def public_settings(args: SpectroTrainingArguments) -> dict[str, Any]:
-    values = args.to_dict()
+    values = args.acting_values()
     if args.max_steps > 0:  # It overrules the epochs.
         values["num_train_epochs"] = None
-    return {name: values[name] for name in PUBLIC_SETTINGS if values[name] not in (None, -1)}
+    return {name: values[name] for name in PUBLIC_SETTINGS if values.get(name) not in (None, -1)}
 
 
 def save_run(folder: OutputFolder, trained: TrainedModel, results: Results) -> None:

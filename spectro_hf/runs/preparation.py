@@ -66,7 +66,14 @@ def experiment_on(split: Split, family: ModelFamily, front_end: FrontEnd, args: 
 def family_for(args: SpectroTrainingArguments) -> ModelFamily:
     """The family of `args.model`, after refusing the flags that cannot apply to it."""
     reclaim_cores(args)
-    family = open_family(args.model, as_ast=args.architecture == "ast", classic=options_of(args, ClassicOptions))
+    args.check_probe()
+    family = open_family(
+        args.model,
+        as_ast=args.architecture == "ast",
+        as_readout=args.is_probe,
+        frozen=args.freeze_backbone,
+        classic=options_of(args, ClassicOptions),
+    )
     if args.recipe == "tutorial" and not family.takes_any_image:
         raise SpectroError(f"--recipe tutorial is for image backbones, and {family.public_name} has its own features.")
     if args.freeze_backbone and not family.is_pretrained:

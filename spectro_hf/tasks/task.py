@@ -63,7 +63,8 @@ class Task(ABC):
         """The target of two clips played together, where `other` has `share` of the peak amplitude."""
 
     @abstractmethod
-    def loss(self, logits: "Tensor", targets: "Tensor", *, label_smoothing: float = 0.0) -> "Tensor": ...
+    def losses(self, logits: "Tensor", targets: "Tensor", *, label_smoothing: float = 0.0) -> "Tensor":
+        """One a clip."""
 
     @abstractmethod
     def initial_bias(self, frequencies: np.ndarray) -> np.ndarray: ...
@@ -131,10 +132,10 @@ class SingleLabel(Task):
     def mix_targets(self, own: "Tensor", other: "Tensor", share: "Tensor") -> "Tensor":
         return own.lerp(other, share)
 
-    def loss(self, logits: "Tensor", targets: "Tensor", *, label_smoothing: float = 0.0) -> "Tensor":
+    def losses(self, logits: "Tensor", targets: "Tensor", *, label_smoothing: float = 0.0) -> "Tensor":
         from torch.nn.functional import cross_entropy
 
-        return cross_entropy(logits.float(), targets, label_smoothing=label_smoothing)
+        return cross_entropy(logits.float(), targets, label_smoothing=label_smoothing, reduction="none")
 
     def initial_bias(self, frequencies: np.ndarray) -> np.ndarray:
         return np.zeros_like(frequencies)
@@ -188,11 +189,11 @@ class MultiLabel(Task):
     def mix_targets(self, own: "Tensor", other: "Tensor", share: "Tensor") -> "Tensor":
         return own.maximum(other * (4 * share).clamp(max=1))  # A label counts in full once its sound is within 10 dB.
 
-    def loss(self, logits: "Tensor", targets: "Tensor", *, label_smoothing: float = 0.0) -> "Tensor":
+    def losses(self, logits: "Tensor", targets: "Tensor", *, label_smoothing: float = 0.0) -> "Tensor":
         from torch.nn.functional import binary_cross_entropy_with_logits
 
         # Summed over classes, so that the gradient does not shrink as classes are added.
-        return binary_cross_entropy_with_logits(logits.float(), targets) * targets.shape[1]
+        return binary_cross_entropy_with_logits(logits.float(), targets, reduction="none").sum(1)
 
     def initial_bias(self, frequencies: np.ndarray) -> np.ndarray:
         return self.logits_of(frequencies)  # From 0.5, the first epochs would only learn that labels are rare.

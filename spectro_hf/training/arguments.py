@@ -22,7 +22,7 @@ from ..frontends.front_end import FrontEnd
 from ..frontends.options import FeatureOptions
 from ..models.hardware import gpu_gigabytes, has_native_bf16
 from ..models.options import ClassicOptions
-from ..models.recipe import HEAD_ONLY, Recipe
+from ..models.recipe import CLOSED_FORM, HEAD_ONLY, Recipe
 from ..options import option, values_of
 from ..output.folder import model_files
 from .augmentation import AugmentationOptions
@@ -46,6 +46,16 @@ _RANGES = {
     **dict.fromkeys(("time_shift", "time_mask", "frequency_mask", "noise_share", "label_smoothing_factor"), (0, 1)),
 }
 
+# These act only where a model is trained by gradient steps.
+GRADIENT_SETTINGS = (
+    *("learning_rate", "num_train_epochs", "max_steps", "per_device_train_batch_size", "gradient_accumulation_steps"),
+    *("optim", "weight_decay", "adam_beta1", "adam_beta2", "adam_epsilon", "lr_scheduler_type", "warmup_steps"),
+    *("max_grad_norm", "label_smoothing_factor", "head_lr_multiplier", "frozen_share", "patch_keep", "torch_compile"),
+    *("early_stopping_patience", "load_best_model_at_end", "eval_strategy", "save_strategy", "save_steps"),
+    *("save_total_limit", "gradient_checkpointing", "activation_checkpointing", "resume_from_checkpoint"),
+    *(entry.name for entry in dataclasses.fields(AugmentationOptions)),
+)
+
 
 @dataclass
 class SpectroTrainingArguments(
@@ -63,12 +73,14 @@ class SpectroTrainingArguments(
         None, "A folder, archive, label table, Parquet, saved dataset, Hub id, or 'synthetic'. Repeat it to add more."
     )
     recipe: RecipeName = option(
-        "balanced", "Sets the default model and how long it trains; tutorial is the slow baseline of the benchmarks."
+        "balanced",
+        "Sets the default model and how it is trained. probe and best fit a head on frozen encoders; tutorial is the "
+        "slow baseline of the benchmarks.",
     )
     model: str = option(
         None,
-        "A Hub id or folder of a ViT, ResNet, DINOv2, timm, AST or wav2vec2 model, a classic name, or A+B for an "
-        "ensemble; by default the recipe's.",
+        "A Hub id or folder of a ViT, ResNet, DINOv2, timm, Whisper, wav2vec2, AST or CLAP model, a classic name, or "
+        "several joined as A+B; by default the recipe's.",
     )
     architecture: Literal["ast"] | None = option(None, "Turn a ViT into a stock AST, which needs no remote code.")
     overwrite_output_dir: bool = option(False, "Replace what an earlier run wrote in the output folder.")
@@ -99,6 +111,8 @@ class SpectroTrainingArguments(
     logging_nan_inf_filter: bool = option(False, "Leave NaN losses out of the log, at a device sync each step.")
     per_device_eval_batch_size: int = option(32, "Clips in an evaluation batch on each device.")
 
+    closed_form = False  # Set in a resolved copy.
+
     def __post_init__(self) -> None:
         _check_is_name(self.model)
         if self.model in PRESETS and not os.path.exists(self.model):
@@ -106,13 +120,24 @@ class SpectroTrainingArguments(
         if self.recipe not in PRESETS:
             raise SpectroError(f"--recipe must be one of {join_names(PRESETS)}, got {self.recipe}.")
         preset = self._preset = PRESETS[self.recipe]
+        unset = {entry.name: entry.default for entry in dataclasses.fields(self)}
+        self._gradient_flags = [
+            f"--{name}"
+            for name in GRADIENT_SETTINGS
+            if getattr(self, name, None) not in (unset.get(name), preset.trainer_settings.get(name), None)
+        ]
         for name, value in {"model": preset.model, **preset.trainer_settings}.items():
             if getattr(self, name) is None:
                 setattr(self, name, value)
         self.check_data()
         self.check_split()
         self.check_features()
-        if self.operating_point is not None and Target.parse(self.operating_point) and self.validation_size == 0:
+        if (
+            self.operating_point is not None
+            and Target.parse(self.operating_point)
+            and self.validation_size == 0
+            and not preset.probes
+        ):
             raise SpectroError("--operating_point is chosen on validation clips. Leave out --validation_size 0.")
         for name, (lowest, highest) in _RANGES.items():
             if (value := getattr(self, name)) is not None and not lowest <= value <= highest:
@@ -149,6 +174,22 @@ class SpectroTrainingArguments(
                 raise SpectroError(f"--{name} cannot act on the features of {self.model}. Leave it out.")
 
     @property
+    def is_probe(self) -> bool:
+        preset = PRESETS[self.recipe]
+        return preset.probes == "any model" or (preset.probes == "its model" and self.model == preset.model)
+
+    @property
+    def calibrates_on_training(self) -> bool:
+        return self.is_probe
+
+    def check_probe(self) -> None:
+        if self.is_probe and self._gradient_flags:
+            raise SpectroError(
+                f"--recipe {self.recipe} fits its head in closed form, so {join_names(self._gradient_flags)} could not "
+                "act. Leave that out, or fine-tune with --recipe balanced and a --model."
+            )
+
+    @property
     def checkpoints_gradients(self) -> bool:
         return bool(self.gradient_checkpointing or getattr(self, "activation_checkpointing", False))  # Its newer name.
 
@@ -159,7 +200,7 @@ class SpectroTrainingArguments(
     @property
     def needs_validation(self) -> bool:
         evaluates = self.early_stopping_patience or self.load_best_model_at_end or self.eval_strategy != "no"
-        return bool(evaluates or self.operating_point)
+        return bool(evaluates or self.operating_point) and not self.is_probe
 
     @property
     def input_files(self) -> list[object]:
@@ -187,6 +228,8 @@ class SpectroTrainingArguments(
 
     def recipe_for(self, own: Recipe) -> Recipe:
         """What `--recipe` and `--freeze_backbone` make of a model's own recipe."""
+        if self.is_probe or (self.freeze_backbone and own.closed_form_if_frozen and not self._gradient_flags):
+            return CLOSED_FORM
         return HEAD_ONLY if self.freeze_backbone else PRESETS[self.recipe].applied_to(own)
 
     def resolved(self, recipe: Recipe, split: Split) -> "SpectroTrainingArguments":
@@ -206,6 +249,7 @@ class SpectroTrainingArguments(
             "save_total_limit": None if self.keeps_checkpoints else 2,
         }
         values: dict[str, Any] = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        values["closed_form"] = recipe.closed_form
         if not split.train.task.classes_exclude_each_other:
             values["label_smoothing_factor"] = 0.0
         if len(split.validation) and self.eval_strategy == "no":
@@ -229,13 +273,20 @@ class SpectroTrainingArguments(
             or bool(self.save_total_limit)
         )
 
+    def acting_values(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in self.to_dict().items()
+            if not (self.closed_form and name in GRADIENT_SETTINGS)
+        }
+
     def non_default(self) -> dict[str, Any]:
         """The settings that differ from the defaults, as plain values. It holds no token."""
-        values = self.to_dict()
+        values = self.acting_values()
         settings = {}
         for entry in dataclasses.fields(self):
             default = entry.default.value if isinstance(entry.default, Enum) else entry.default
-            if entry.init and entry.name not in _DERIVED and values[entry.name] not in (default, None, [], {}):
+            if entry.init and entry.name not in _DERIVED and values.get(entry.name) not in (default, None, [], {}):
                 settings[entry.name] = values[entry.name]
         return {name: value for name, value in settings.items() if value is not False or name not in _FALSE_BY_DEFAULT}
 

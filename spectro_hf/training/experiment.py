@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from transformers import PreTrainedModel
 
 from ..data.splitting.splits import Split
@@ -41,6 +42,7 @@ class TrainedModel:
     seconds: float
     is_best_step: bool  # Otherwise it is the last.
     resumed_from: Path | None  # A checkpoint that the user named, which is an input and is never removed.
+    held_out_logits: np.ndarray | None  # After a closed-form fit: each training clip's, without its source.
 
 
 def starting_files(family: ModelFamily) -> list[Path]:

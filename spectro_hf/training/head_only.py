@@ -1,17 +1,14 @@
 """`--freeze_backbone`: each window goes through the backbone once, and the head is trained on the embeddings."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import torch
 from accelerate import Accelerator, PartialState
 from torch import Tensor
-from transformers import PreTrainedModel
 
 from ..data.clips import Clips
 from ..frontends.windowing import first_rows
 from ..inference.batching import map_batches
 from ..inference.torch_engine import TorchEngine
+from ..models.hardware import casting_once
 from .batches import ClipBatches
 
 
@@ -25,7 +22,7 @@ class EmbeddedBatches(ClipBatches):
             rows, loudness, clip = engine.window_embeddings(frames, lengths)
             return rows.cpu(), loudness.cpu(), clip.bincount().cpu()
 
-        with accelerator.autocast(), _casting_once(engine.model):
+        with accelerator.autocast(), casting_once(engine.model):
             parts = map_batches(embed, clips, "Embedding", batch_size=64, processes=PartialState())
         self.embeddings, self.loudness, self.counts = map(torch.cat, zip(*parts))
         self.firsts = first_rows(self.counts)
@@ -36,14 +33,3 @@ class EmbeddedBatches(ClipBatches):
         rows = (self.firsts[places] - first_rows(counts))[clip] + torch.arange(len(clip))
         windows = {"embeddings": self.embeddings[rows], "loudness": self.loudness[rows], "clip": clip}
         return {"labels": self.labels(places), **windows}
-
-
-@contextmanager
-def _casting_once(model: PreTrainedModel) -> Iterator[None]:
-    """Autocast caches its half-precision copy of a weight only if the weight requires gradients."""
-    frozen = [parameter.requires_grad_() for parameter in model.parameters() if not parameter.requires_grad]
-    try:
-        yield
-    finally:
-        for parameter in frozen:
-            parameter.requires_grad_(False)

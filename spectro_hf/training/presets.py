@@ -3,12 +3,10 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from ..models.recipe import TUTORIAL, Recipe
+from ..models.recipe import PROBE_MODELS, TUTORIAL, Recipe
 
-RecipeName = Literal["fast", "balanced", "best", "tutorial"]
+RecipeName = Literal["fast", "balanced", "probe", "best", "tutorial"]
 DEFAULT_MODEL = "microsoft/resnet-18"
-# Different architectures make different errors, so three small nets beat one larger net trained for as long.
-BEST_MODEL = f"{DEFAULT_MODEL}+timm/tf_efficientnetv2_s.in21k_ft_in1k+timm/efficientnet_b0.ra_in1k"
 
 
 @dataclass(frozen=True)
@@ -16,6 +14,7 @@ class Preset:
     model: str = DEFAULT_MODEL
     effort: float = 1.0  # Multiplies the epochs.
     fixed: Recipe | None = None  # In place of the model's own.
+    probes: Literal["any model", "its model"] | None = None  # What it freezes, to fit the head in closed form.
     # `TrainingArguments` needs these before any model or clip is known.
     trainer_settings: dict[str, Any] = field(
         default_factory=lambda: {"lr_scheduler_type": "cosine", "warmup_steps": 0.1, "max_grad_norm": 1.0}
@@ -29,7 +28,8 @@ class Preset:
 PRESETS: dict[str, Preset] = {
     "fast": Preset(effort=0.5),
     "balanced": Preset(),
-    "best": Preset(BEST_MODEL, effort=2),
+    "probe": Preset(PROBE_MODELS["probe"], probes="any model"),
+    "best": Preset(PROBE_MODELS["best"], effort=2, probes="its model"),
     "tutorial": Preset(
         "google/vit-base-patch16-224",
         fixed=TUTORIAL,

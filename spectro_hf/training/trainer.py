@@ -1,5 +1,6 @@
 """The Trainer. It only trains; `runs` prepares what it takes, and calibrates, tests and writes what it gives."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from transformers import EarlyStoppingCallback, EvalPrediction, PrinterCallback, ProgressCallback, Trainer, set_seed
 from transformers.modeling_outputs import ImageClassifierOutput
+from transformers.trainer_utils import TrainOutput
 
 from ..data.features.featurize import with_features
 from ..data.sources.opening import in_model_order, open_clips
@@ -27,6 +29,7 @@ from .arguments import SpectroTrainingArguments
 from .augmentation import Augmenter
 from .batches import ClipBatches, EpochSampler, already_collated, training_batches
 from .checkpoints import begin_checkpoint, check_checkpoints
+from .closed_form import fit_head
 from .experiment import Experiment, TrainedModel, starting_files
 from .head_only import EmbeddedBatches
 from .kernels.mode import FastCpuKernels
@@ -50,8 +53,11 @@ class ExperimentTrainer(Trainer):
             "compute_metrics": self._metrics,
             "optimizer_cls_and_kwargs": recipe_optimizer(experiment.recipe, args),
         }
+        model = family.build(front_end, split.train, on_cpu=on_cpu, zero_head=experiment.recipe.zero_head)
+        if not args.closed_form:
+            family.fit_statistics(model, front_end, split.train)
         super().__init__(
-            model=family.build(front_end, split.train, on_cpu=on_cpu, zero_head=experiment.recipe.zero_head),
+            model=model,
             args=args,
             train_dataset=ClipBatches(split.train),
             eval_dataset=ClipBatches(split.validation if len(split.validation) else split.test),
@@ -65,6 +71,7 @@ class ExperimentTrainer(Trainer):
         # A checkpointed block runs again in the backward pass, where it must use the same kernels.
         self._uses_fast_kernels = on_cpu and not args.torch_compile and not args.checkpoints_gradients
         self._hits, self._batches_seen, self._seconds = torch.zeros(2, device=args.device), (-1, 0), 0.0
+        self._held_out_logits: np.ndarray | None = None
         self._set_up_callbacks()
 
     def _set_up_callbacks(self) -> None:
@@ -83,7 +90,9 @@ class ExperimentTrainer(Trainer):
         model = self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
         is_best = bool(self.args.load_best_model_at_end and self.state.best_model_checkpoint)
         history, named = self.state.log_history, self._resume_points.named
-        return TrainedModel(self.experiment, model.eval(), history, self._seconds, is_best, named)
+        return TrainedModel(
+            self.experiment, model.eval(), history, self._seconds, is_best, named, self._held_out_logits
+        )
 
     def train(self, resume_from_checkpoint: str | bool | None = None, **options: Any) -> Any:
         asked = self.args.resume_from_checkpoint if resume_from_checkpoint is None else resume_from_checkpoint
@@ -94,6 +103,10 @@ class ExperimentTrainer(Trainer):
         )
         resume = checkpoint_to_resume(self.args, points.identity, asked)
         points.start_clock(resume)  # The Trainer's own misses the embedding, and what a killed run did.
+        if self.args.closed_form:
+            self._held_out_logits = fit_head(self.model, self.experiment)
+            self._seconds = points.seconds_trained
+            return TrainOutput(0, math.nan, {"train_runtime": self._seconds})
         with reusing_memory(), self._fast_batches(), intervals_of(resume, self.args), points.rotating(self.args):
             output = super().train(resume, **options)
         self._seconds = points.seconds_trained
@@ -214,7 +227,7 @@ class ExperimentTrainer(Trainer):
         return self.task.pool(self.head(batch["embeddings"]), batch["loudness"], batch["clip"], len(batch["labels"]))
 
     def _loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        return self.task.loss(logits, targets, label_smoothing=self.args.label_smoothing_factor or 0.0)
+        return self.task.losses(logits, targets, label_smoothing=self.args.label_smoothing_factor or 0.0).mean()
 
     def _metrics(self, output: EvalPrediction) -> dict[str, float]:
         scores = self.task.probabilities(np.nan_to_num(output.predictions))

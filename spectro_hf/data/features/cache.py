@@ -34,10 +34,8 @@ def cached_frames(dataset: Dataset, front_end: FrontEnd, folder: Path) -> Datase
     store = DatasetAudio(dataset.with_format(None))
     audio, everything = store.dataset, range(len(dataset))
     keys = [_clip_key(row) for start in everything[::64] for row in store.rows(everything[start : start + 64])]
-    front_end_key = _front_end_key(front_end)
-    paths = {
-        rows: folder / f"{stable_hash(front_end_key, keys[rows.start : rows.stop])}.arrow" for rows in _shards(keys)
-    }
+    shared_key = front_end_key(front_end)
+    paths = {rows: folder / f"{stable_hash(shared_key, keys[rows.start : rows.stop])}.arrow" for rows in _shards(keys)}
     done: dict[range, Dataset] = {}
 
     with (
@@ -112,7 +110,7 @@ def _clip_key(row: Row) -> str:
     return stable_hash(content, row.get("start"), row.get("end"))
 
 
-def _front_end_key(front_end: FrontEnd) -> str:
+def front_end_key(front_end: FrontEnd) -> str:
     # A user's subclass is feature code too.
     names = [name for name in ("encode", "spectrogram", "transform", "whole_frames") if hasattr(front_end, name)]
     methods = [inspect.unwrap(getattr(type(front_end), name)).__code__ for name in names]

@@ -36,6 +36,11 @@ class Split:
         return {name: getattr(self, name) for name in PARTS}
 
     @property
+    def calibration(self) -> Clips:
+        """The clips that thresholds are chosen on: training clips, scored without their source, if no others."""
+        return self.validation if len(self.validation) else self.train
+
+    @property
     def local_description(self) -> str:
         """With the names of the held-out folds, which `description` leaves out where they may be people's."""
         if not re.match(r"test on \d+ of the", self.description):
@@ -144,6 +149,8 @@ def make_split(clips: Clips, options: SplitOptions, *, needs_validation: bool = 
         )
 
     share, default_share = options.validation_size, 0.1 if needs_validation else clips.task.validation_share
+    if options.calibrates_on_training:
+        default_share = 0.0
     if options.validation_fold is not None:
         description += f"; validation on {_public_folds(clips, validation)}"
     elif share is None and (validation := (own == "validation") & ~test).any():

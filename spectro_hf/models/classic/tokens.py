@@ -84,7 +84,7 @@ class TokensMean(SmallNet):
         length = bands // tokenizer.height * frames // tokenizer.width
         return nn.Sequential(tokenizer, cls.reader(length), nn.Dropout(0.2)), WIDTH
 
-    def fit(self, model: Any, front_end: FrontEnd, training: Clips) -> None:
+    def fit_statistics(self, model: Any, front_end: FrontEnd, training: Clips) -> None:
         tokenizer = model.body[0]
         windows = torch.cat([front_end.loudest_window(clip) for clip in training.sample(VOCABULARY_CLIPS).encoded()])
         units = tokenizer.units(front_end.model_inputs(windows)["pixel_values"]).flatten(0, 2)
