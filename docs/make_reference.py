@@ -16,7 +16,8 @@ from spectro_hf.cli.parsing import Parser
 
 PAGE = Path(__file__).with_name("reference.md")
 METHODS = {
-    "SoundClassifier": ("from_pretrained", "predict", "detect", "listen", "embed", "find_similar", "explain"),
+    "SoundClassifier": ("from_pretrained", "predict", "detect", "listen", "explain"),
+    "SoundEmbedder": ("from_pretrained", "embed", "find_similar"),
     "SpectroTrainer": ("train", "results", "save_model", "push_to_hub"),
     "SpectrogramFeatureExtractor": ("__call__", "clip_logits"),
 }

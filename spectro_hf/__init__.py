@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that `import spectro_hf` does not wait for torch.
 _HOMES = {
     "SoundClassifier": "inference.classifier",
+    "SoundEmbedder": "inference.embedder",
     "SpectroError": "errors",
     "SpectroTrainer": "runs.spectro_trainer",
     "SpectroTrainingArguments": "training.arguments",
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from .frontends.feature_extraction_spectrogram import SpectrogramFeatureExtractor as SpectrogramFeatureExtractor
     from .hub.push import push_model as push_model
     from .inference.classifier import SoundClassifier as SoundClassifier
+    from .inference.embedder import SoundEmbedder as SoundEmbedder
     from .runs.comparison import compare as compare
     from .runs.cross_validation import cross_validate as cross_validate
     from .runs.evaluating import evaluate_model as evaluate_model

@@ -117,6 +117,9 @@ def trained(tmp_path_factory, backbones, tones, awkward_table, chords):
     runs = {name: ("--model", path, "--dataset", tones, *QUICK) for name, path in backbones.items()}
     runs["ast"] = ("--model", backbones["ast"], "--dataset", tones, *QUICK[4:])
     runs["wav2vec2"] = ("--model", backbones["wav2vec2"], "--dataset", tones, *QUICK[4:], "--frozen_share", 0)
+    runs["whisper"] = ("--model", backbones["whisper"], "--dataset", tones, *QUICK[4:])
+    runs["clap"] = ("--model", backbones["clap"], "--dataset", tones, *QUICK[4:], "--max_steps", 20)
+    runs["probe"] = ("--model", backbones["probe"], "--dataset", tones, "--recipe", "probe")
     runs["ast-from-vit"] = (
         "--model",
         backbones["vit"],

@@ -13,15 +13,18 @@ from ..console import progress, say
 from ..errors import SpectroError
 from ..files import new_file
 from ..inference.classifier import SoundClassifier
+from ..inference.embedder import SoundEmbedder
 from .parsing import Parser
 from .printing import print_table, printable
 
 Result = TypeVar("Result")
 
 
-def model_parser(command: str, usage: str = "MODEL AUDIO...") -> Parser:
+def model_parser(
+    command: str, usage: str = "MODEL AUDIO...", *, model: str = "A trained model's folder or Hub id."
+) -> Parser:
     parser = Parser(command, usage)
-    parser.add_argument("model", help="A trained model's folder or Hub id.")
+    parser.add_argument("model", help=model)
     if "AUDIO..." in usage:
         parser.add_argument("audio", nargs="+", help="Audio files, or folders of them.")
     return parser
@@ -77,7 +80,7 @@ def embed(argv: Sequence[str]) -> None:
 
     from ..inference.embeddings import embedding_rows
 
-    parser = model_parser("embed")
+    parser = model_parser("embed", model="A trained model, an encoder's Hub id, several joined by +, probe or best.")
     parser.add_argument("--output", type=Path, help="The Parquet file to write.")
     parser.add_argument("--per_window", action="store_true", help="A vector for each window, not each file.")
     parser.add_argument("--overwrite", action="store_true", help="Replace the output file.")
@@ -88,11 +91,11 @@ def embed(argv: Sequence[str]) -> None:
         raise SpectroError("Give either --output to store vectors, or --search to find similar clips.")
     if flags["output"] and flags["output"].suffix.lower() not in (".parquet", ".pq"):
         raise SpectroError(f"--output {flags['output']}: vectors are written as Parquet, so end it in .parquet.")
-    classifier = SoundClassifier.from_pretrained(flags["model"])
+    embedder = SoundEmbedder.from_pretrained(flags["model"])
     with EachFile(flags["audio"]) as each:
         if flags["search"]:
             for file, found in each.map(
-                lambda file: classifier.find_similar(file, flags["search"], top_k=flags["top_k"])
+                lambda file: embedder.find_similar(file, flags["search"], top_k=flags["top_k"])
             ):
                 print(f"Like {printable(file)}:")
                 print_table(list(found), found.to_numpy().tolist())
@@ -100,7 +103,7 @@ def embed(argv: Sequence[str]) -> None:
         with new_file(flags["output"], overwrite=flags["overwrite"]) as path, ExitStack() as stack:
             writer = None
             for _, rows in each.map(
-                lambda file: embedding_rows(classifier.torch_engine, file, per_window=flags["per_window"])
+                lambda file: embedding_rows(embedder.torch_engine, file, per_window=flags["per_window"])
             ):
                 writer = writer or stack.enter_context(pq.ParquetWriter(path, rows.schema))
                 writer.write_table(rows)

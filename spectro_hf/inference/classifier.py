@@ -13,18 +13,17 @@ from ..audio.loading import load_audio
 from ..audio.samples import is_batch
 from ..detection.live import listen_to
 from ..detection.segmenting import DetectionOptions
-from ..errors import SpectroError
 from ..models.engine import EXPORT_CONFIG, Engine
+from .embedder import SoundEmbedder, decoded_batches
 from .onnx_engine import OnnxEngine
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from .saliency import Explanation
-    from .torch_engine import TorchEngine
 
 
-class SoundClassifier:
+class SoundClassifier(SoundEmbedder):
     """A checkpoint or an ONNX export, with the features that it was trained on.
 
     Wherever a method takes `audio`, that is a path, a file's bytes, a dict with "array" and "sampling_rate", or an
@@ -38,7 +37,8 @@ class SoundClassifier:
     """
 
     def __init__(self, engine: Engine) -> None:
-        self.engine, facts = engine, engine.facts
+        super().__init__(engine)
+        facts = engine.facts
         self.labels, self.task, self.multi_label = facts.labels, facts.task, facts.task.multi_label
         self.thresholds = None if facts.thresholds is None else np.array(facts.thresholds)
 
@@ -66,13 +66,6 @@ class SoundClassifier:
 
         return cls(TorchEngine.load(name, device, **hub_options))
 
-    @property
-    def torch_engine(self) -> "TorchEngine":
-        """The checkpoint's `model` and `front_end`."""
-        if isinstance(self.engine, OnnxEngine):
-            raise SpectroError("An export serves predict, detect and listen. For this, give the checkpoint.")
-        return self.engine  # type: ignore[return-value]
-
     @public
     def predict(self, audio: Any, sampling_rate: int | None = None) -> Any:
         """Classify whole clips.
@@ -87,7 +80,7 @@ class SoundClassifier:
         Example:
             >>> classifier.predict("clip.wav")["label"]
         """
-        scores = [row for clips in _batches(audio, sampling_rate) for row in self.engine.score_clips(clips)]
+        scores = [row for clips in decoded_batches(audio, sampling_rate) for row in self.engine.score_clips(clips)]
         results = [self.task.result(row, self.labels, self.thresholds) for row in scores]
         return results if is_batch(audio) else results[0]
 
@@ -144,47 +137,6 @@ class SoundClassifier:
         return listen_to(self.engine, chunks, sampling_rate, options, keep_up=keep_up)
 
     @public
-    def embed(self, audio: Any, sampling_rate: int | None = None) -> np.ndarray:
-        """Compute the vector that the head reads.
-
-        Args:
-            audio: A clip, or a list of clips.
-            sampling_rate: The rate of an array, in hertz.
-
-        Returns:
-            An array: (size,) for a clip, or (clips, size) for a list.
-
-        Example:
-            >>> classifier.embed("clip.wav").shape
-        """
-        from .embeddings import embed_clips
-
-        vectors = np.concatenate([embed_clips(self.torch_engine, clips) for clips in _batches(audio, sampling_rate)])
-        return vectors if is_batch(audio) else vectors[0]
-
-    @public
-    def find_similar(
-        self, audio: Any, index: str | os.PathLike, sampling_rate: int | None = None, *, top_k: int = 10
-    ) -> "pd.DataFrame":
-        """Search stored embeddings by cosine similarity.
-
-        Args:
-            audio: A clip.
-            index: A Parquet file that `spectro-hf embed` wrote with this model.
-            sampling_rate: The rate of an array, in hertz.
-            top_k: How many rows to return.
-
-        Returns:
-            The most similar rows, best first: `file`, `start`, `end` and `similarity`.
-
-        Example:
-            >>> classifier.find_similar("clip.wav", "clips.parquet", top_k=5)
-        """
-        from .embeddings import find_similar
-
-        return find_similar(self.torch_engine, self.embed(audio, sampling_rate), index, top_k)
-
-    @public
     def explain(self, audio: Any, sampling_rate: int | None = None, *, label: str | None = None) -> "Explanation":
         """Attribute a class's score to times and frequencies.
 
@@ -203,9 +155,3 @@ class SoundClassifier:
         from .saliency import explain_clip
 
         return explain_clip(engine, *load_audio(audio, sampling_rate), label)
-
-
-def _batches(audio: Any, rate: int | None) -> Iterator[list[tuple[np.ndarray, int]]]:
-    clips = audio if is_batch(audio) else [audio]
-    for start in range(0, len(clips), 8):
-        yield [load_audio(clip, rate) for clip in clips[start : start + 8]]

@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 
 from ..audio.decoding import AudioError, open_audio, read_audio
 from ..errors import SpectroError
-from ..files import stable_hash
 from .torch_engine import TorchEngine
 
 PLACE_COLUMNS = ["file", "start", "end"]
@@ -33,7 +32,7 @@ def embedding_rows(engine: TorchEngine, file: str, *, per_window: bool) -> pa.Ta
         raise AudioError(f"{file}: {error}") from error
     embeddings = pa.FixedSizeListArray.from_arrays(np.concatenate(vectors), len(vectors[0]))
     columns = {"file": [file] * len(vectors), "start": np.round(times[:-1], 3), "end": np.round(times[1:], 3)}
-    return pa.table({**columns, "embedding": embeddings}, metadata={"model": _model_key(engine)})
+    return pa.table({**columns, "embedding": embeddings}, metadata={"model": engine.embedding_key})
 
 
 def find_similar(engine: TorchEngine, vector: np.ndarray, index: str | os.PathLike, top_k: int) -> pd.DataFrame:
@@ -43,21 +42,17 @@ def find_similar(engine: TorchEngine, vector: np.ndarray, index: str | os.PathLi
         stored = pq.ParquetFile(index)
     except pa.ArrowInvalid as error:
         raise SpectroError(f"{index} is not Parquet. Give a file that `spectro-hf embed` wrote.") from error
-    if (stored.schema_arrow.metadata or {}).get(b"model") != _model_key(engine).encode():
+    if (stored.schema_arrow.metadata or {}).get(b"model") != engine.embedding_key.encode():
         raise SpectroError(
             f"{index} was not made with this model, so its vectors do not compare. Embed the audio again."
         )
     best = []
-    for batch in stored.iter_batches(8192):
+    for batch in stored.iter_batches(2**23 // len(vector) + 1):
         vectors = batch["embedding"].flatten().to_numpy().reshape(len(batch), -1)
         similarity = vectors @ vector / (np.linalg.norm(vectors, axis=1) * np.linalg.norm(vector) + 1e-12)
         places = batch.select(PLACE_COLUMNS).to_pandas()
         best.append(places.assign(similarity=similarity.astype(float)).nlargest(top_k, "similarity"))
     return pd.concat(best).nlargest(top_k, "similarity").reset_index(drop=True)
-
-
-def _model_key(engine: TorchEngine) -> str:
-    return stable_hash(next(engine.family.head(engine.model).parameters())[:4].tolist(), engine.facts.labels)
 
 
 def _windows(file: str, seconds: float) -> Iterator[tuple[np.ndarray, int]]:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from ..files import stable_hash
 from ..frontends.front_end import Forward, FrontEnd, ModelInputs
 from ..frontends.registry import load_front_end
 from ..models.checkpoint_format import CONFIG_KEY, check_format
@@ -44,6 +45,11 @@ class TorchEngine:
         model = family_of(name, config).load_weights(config, use_safetensors=True, **hub_options)
         device = device or ("cuda" if torch.cuda.is_available() else "cpu")
         return cls(model.to(device, memory_format=torch.channels_last), front_end)
+
+    @cached_property
+    def embedding_key(self) -> str:
+        """Stored with embeddings, which compare only if it is the same."""
+        return stable_hash(next(self.family.head(self.model).parameters())[:4].tolist(), self.facts.labels)
 
     def encode(self, clips: Sequence[tuple[np.ndarray, int]]) -> tuple[Tensor, Tensor]:
         return self.front_end.pack([self.front_end.encode(*clip) for clip in clips])

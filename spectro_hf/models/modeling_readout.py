@@ -94,6 +94,14 @@ class ReadoutModel(PreTrainedModel):
         self.mean, self.scale = nn.Buffer(torch.zeros(size)), nn.Buffer(torch.ones(size))
         self.post_init()
 
+    def train(self, mode: bool = True) -> Any:
+        """Batch norm keeps its statistics, since those of each batch would undo the standardisation."""
+        super().train(mode)
+        for module in self.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.eval()
+        return self
+
     def maps(self, number: int, inputs: Tensor) -> list[Tensor]:
         """One encoder's layers that are read."""
         encoder = self.config.encoders[number]

@@ -30,5 +30,5 @@ class SpeechEncoder(ModelFamily):
 
 
 def layers_kept(layers: int) -> int:
-    """A read-out leaves out the upper half of a deep encoder."""
-    return min(layers, max(layers // 2, 6))
+    """A read-out leaves out the upper third of a deep encoder."""
+    return min(layers, max(2 * layers // 3, 6))

@@ -82,6 +82,7 @@ def write_card(
         architecture=type(model).__name__,
         family=family,
         bases=bases,
+        is_frozen=bool(settings.get("freeze_backbone")) or "learning_rate" not in settings,
         requirements=requirements,
         front_end=front_end,
         features=front_end.describe(),

@@ -20,9 +20,10 @@ from ..data.splitting.leakage import SPLIT_FILE, drop_leaked_test_clips
 from ..data.splitting.splits import Split, make_split
 from ..errors import SpectroError, join_names
 from ..evaluation.decision import Decision
+from ..files import write_json
 from ..frontends.front_end import FrontEnd
 from ..frontends.log_mel_settings import choose_tutorial
-from ..frontends.registry import load_front_end
+from ..frontends.registry import load_front_end, saved_settings
 from ..frontends.survey import ClipSurvey
 from ..models.checkpoint_format import CONFIG_KEY
 from ..models.family import ModelFamily
@@ -144,7 +145,9 @@ def saved_copy(model: PreTrainedModel, scratch: Path) -> str:
     origin = model.name_or_path
     with quiet_transformers():
         model.save_pretrained(folder := scratch / (Path(origin).resolve().name if origin else type(model).__name__))
-    for name in ("preprocessor_config.json", "metrics.json", SPLIT_FILE):
+    if origin and (features := saved_settings(origin)):
+        write_json(folder / "preprocessor_config.json", features)
+    for name in ("metrics.json", SPLIT_FILE):
         if origin and Path(origin, name).is_file():
             shutil.copyfile(Path(origin, name), folder / name)
     return str(folder)
