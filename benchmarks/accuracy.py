@@ -26,12 +26,12 @@ def main() -> None:
     for name in flags.datasets:
         source, used_for_settings = DATASETS[name]
         folder = flags.output_dir / f"cv-{name}-{flags.recipe}"
-        run_command("cv", *source, "--recipe", flags.recipe, "--output_dir", folder)
+        whole = run_command("cv", *source, "--recipe", flags.recipe, "--output_dir", folder)
         folds = {row["fold"]: row for row in read_json(folder / "metrics.json")["folds"]}
         unseen = mean(row["accuracy"] for fold, row in folds.items() if fold not in used_for_settings)
-        accuracy, seconds = (mean(row[key] for row in folds.values()) for key in ("accuracy", "train_seconds"))
+        accuracy = mean(row["accuracy"] for row in folds.values())
         print(f"{name}, {flags.recipe}: {accuracy:.2%}; {unseen:.2%} on the folds that scored no setting")
-        print(f"  {seconds:.0f} s a fold;", ", ".join(f"{fold}: {row['accuracy']:.2%}" for fold, row in folds.items()))
+        print(f"  {whole:.0f} s in all;", ", ".join(f"{fold}: {row['accuracy']:.2%}" for fold, row in folds.items()))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 """Time and peak memory of one epoch on 2,000 and 20,000 synthetic clips, cached and streamed.
 
-The model is a tiny ResNet, so that the data path is what is measured.
+The model is a tiny ResNet, so that the data path is what is measured. `--modes probe` runs that recipe instead.
 """
 
+import argparse
 import io
 import os
 import subprocess
@@ -39,9 +40,7 @@ def write_shards(folder: Path, clips: int) -> None:
 def measure(folder: Path, *flags: object) -> tuple[float, float]:
     """Wall seconds and peak resident gigabytes, mapped files included."""
     start, environment = time.perf_counter(), {**os.environ, "HF_DATASETS_CACHE": str(folder / "cache")}
-    arguments = command(
-        "train", "--output_dir", folder / "out", "--overwrite_output_dir", "--num_train_epochs", 1, *flags
-    )
+    arguments = command("train", "--output_dir", folder / "out", "--overwrite_output_dir", *flags)
     process = subprocess.Popen(arguments, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -50,15 +49,21 @@ def measure(folder: Path, *flags: object) -> tuple[float, float]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--modes", nargs="+", choices=("cached", "streamed", "probe"), default=["cached", "streamed"])
+    chosen = parser.parse_args().modes
     with scratch() as folder:
         subprocess.run([sys.executable, "-c", TINY_MODEL, folder / "model"], check=True)
         for clips in (2000, 20_000):
             write_shards(folder / str(clips), clips)
-        for mode, flags in {"cached": [], "streamed": ["--streaming"]}.items():
-            few, many = (
-                measure(folder, "--model", folder / "model", "--dataset", folder / size, *flags)
-                for size in ("2000", "20000")
-            )
+        tiny = ["--model", folder / "model", "--num_train_epochs", 1]
+        modes = {
+            "cached": tiny,
+            "streamed": [*tiny, "--streaming"],
+            "probe": ["--recipe", "probe", "--test_size", 0.02],
+        }
+        for mode in chosen:
+            few, many = (measure(folder, "--dataset", folder / size, *modes[mode]) for size in ("2000", "20000"))
             times = f"{few[0]:.0f} s to {many[0]:.0f} s ({many[0] / few[0]:.1f}x)"
             print(f"{mode}: {times}, {few[1]:.2f} GB to {many[1]:.2f} GB ({many[1] / few[1]:.2f}x)", flush=True)
 

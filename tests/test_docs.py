@@ -7,6 +7,8 @@ import shutil
 
 import pytest
 
+from spectro_hf.models.recipe import PROBE_MODELS
+
 from .helpers import ROOT, tone, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -28,6 +30,8 @@ def test_snippets_run(page, backbones, trained, tones, cli, tmp_path, monkeypatc
     text = text.replace("microsoft/resnet-18", str(backbones["resnet"]))
     text = text.replace("google/vit-base-patch16-224", str(backbones["vit"]))
     text = text.replace("timm/efficientnet_b0.ra_in1k", str(backbones["timm-efficientnet"]))
+    text = text.replace("openai/whisper-tiny", str(backbones["whisper"]))
+    monkeypatch.setitem(PROBE_MODELS, "probe", backbones["probe"])
     names = {}
     for language, code in re.findall(r"```(python|bash)\n(.*?)```", text, re.DOTALL):
         if language == "python":

@@ -50,13 +50,15 @@ class Summaries:
             torch.no_grad(),
             torch.autocast(model.device.type, dtype, enabled=dtype != torch.float32),
             casting_once(model),
-            progress("Embedding", sum(map(len, missing)), delay=1) as bar,
+            progress("Embedding", sum(map(len, missing)) // len(missing), delay=1) as bar,
         ):
+            done = 0
             for number, (store, places) in enumerate(zip(self.stores, missing)):
                 for start in range(0, len(places), SHARD_CLIPS):
                     shard = places[start : start + SHARD_CLIPS]
                     store.add([digests[at] for at in shard], *_embed(clips, shard, model, front_end, number))
-                    bar.update(len(shard))
+                    done += len(shard)
+                    bar.update(done // len(missing) - bar.n)
         processes.wait_for_everyone()
         self.places = [store.places(digests) for store in self.stores]
         self.clip = torch.from_numpy(self.places[0][:, 2].copy())

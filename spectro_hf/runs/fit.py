@@ -1,5 +1,6 @@
 """From an experiment to its results: train, calibrate, test."""
 
+import math
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -23,7 +24,7 @@ from ..training.experiment import Experiment, TrainedModel
 from ..training.trainer import ExperimentTrainer
 from .outputs import run_folder, save_run
 
-TIMED_CLIPS = 16
+TIMED_CLIPS, TIMED_SECONDS = 16, 1.0
 
 
 def fit(experiment: Experiment) -> Results:
@@ -117,7 +118,10 @@ def _prediction_rate(experiment: Experiment, score: Callable[[Tensor, Tensor], o
     """Clips a second from decoded samples to scores, so that costly features count."""
     front_end = experiment.front_end
     decoded = [read_row(row) for row in next(experiment.split.test.sample(TIMED_CLIPS).row_blocks())]
-    score(*front_end.pack([front_end.encode(*decoded[0])]))
-    start = time.perf_counter()
-    score(*front_end.pack([front_end.encode(*clip) for clip in decoded]))
-    return round(len(decoded) / (time.perf_counter() - start), 1)
+
+    def rate(count: int) -> float:
+        start = time.perf_counter()
+        score(*front_end.pack([front_end.encode(*clip) for clip in decoded[:count]]))
+        return len(decoded[:count]) / (time.perf_counter() - start)
+
+    return round(rate(math.ceil(rate(1) * TIMED_SECONDS)), 1)

@@ -82,7 +82,10 @@ def _write_run(folder: Path, trained: TrainedModel, results: Results, *, name: s
     write_model(folder, trained.model, family_of(args.model, trained.model.config), front_end, recorded)
     engine = TorchEngine(trained.model, front_end)
     title = f"{name}: {metrics['model']} on {metrics['dataset']}"
-    report = render_report(results, front_end, title=title, history=trained.history, settings=settings, engine=engine)
+    explainer = None if split.is_one_of_folds else engine  # Explanations can take longer than a probe's whole fold.
+    report = render_report(
+        results, front_end, title=title, history=trained.history, settings=settings, engine=explainer
+    )
     write_results(folder, results, report)
     write_card(
         folder,
