@@ -1,5 +1,6 @@
 """The log-mel front end. This file is copied into checkpoints with its imports."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -25,7 +26,7 @@ from .spectra import (
 )
 from .windowing import flagged_parts
 
-CHANNELS = ("repeat", "deltas", "windows")
+CHANNELS = ("repeat", "tinted", "deltas", "windows")
 REPRESENTATIONS = ("log-mel", "mel", "linear", "mfcc", "cqt")
 DYNAMIC_RANGE_DB = 80.0
 LARGEST_GAIN_DB = 20.0
@@ -50,8 +51,8 @@ class SpectrogramFeatureExtractor(DecibelFrontEnd):
         f_max: Upper edge of the bands, in hertz; by default half the rate.
         representation: "log-mel"; "mel" (power); "linear" (decibels in equal bands); "mfcc"; "cqt".
         n_mfcc: Coefficients that "mfcc" keeps; by default `n_mels`.
-        channels: "repeat"; "deltas" (first and second time differences); "windows" (half, once and twice
-            `win_length`).
+        channels: "repeat"; "tinted" (repeated, with a hue for each frequency); "deltas" (first and second time
+            differences); "windows" (half, once and twice `win_length`).
         num_channels: How many of the three channels the model takes.
         resize: The side of a square that the image is resized to; by default it keeps its own shape.
         trim_silence: Drop digital silence from both ends, as models from 0.1.0 do.
@@ -247,6 +248,8 @@ class SpectrogramFeatureExtractor(DecibelFrontEnd):
                 # A blocking copy would make each training step wait for the GPU.
                 statistics = torch.tensor([self.mean, self.std]).to(image.device, non_blocking=image.is_cuda)[..., None]
                 image = (image - statistics[0]) / statistics[1]
+            if self.channels == "tinted":
+                image = image + _tint(image.shape[2], image.device)
             if self.resize:
                 size = self.resize, round(self.resize * windows.shape[-1] / self.num_frames)
                 image = torch.nn.functional.interpolate(image, size, mode="bilinear")
@@ -314,7 +317,7 @@ class SpectrogramFeatureExtractor(DecibelFrontEnd):
     def input_view(self, inputs: ModelInputs) -> InputView:
         image = self.image_of(inputs)[0].numpy()
         return InputView(
-            image[:1] if self.channels == "repeat" else image,
+            image.mean(0, keepdims=True) if self.channels in ("repeat", "tinted") else image,
             unit="Power, not decibels" if self.representation == "mel" else "Value",
             frequencies=None if self.representation == "mfcc" else self.frequencies,
         )
@@ -325,3 +328,9 @@ class SpectrogramFeatureExtractor(DecibelFrontEnd):
         tapers = [taper(length, n_fft=self.n_fft).numpy() for length in self.win_lengths]
         frames = graph.band_decibels(samples, tapers=tapers, hop=self.hop_length, filters=self.filters.numpy())
         return frames if self.silent_frame_db is None else graph.without_silent_ends(frames, self.silent_frame_db)
+
+
+def _tint(rows: int, device: torch.device) -> Tensor:
+    """Three quarters of the colour wheel, (3, rows, 1). Global pooling otherwise leaves a net unsure of pitch."""
+    hues = torch.arange(rows, device=device) * (1.5 * math.pi / max(rows - 1, 1))
+    return 0.5 * (hues + torch.arange(3, device=device)[:, None] * (2 * math.pi / 3)).cos()[..., None]

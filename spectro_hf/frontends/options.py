@@ -18,8 +18,10 @@ class FeatureOptions:
     f_max: float | None = option(None, "Highest frequency, in Hz.")
     n_mels: int | None = option(None, "Frequency bands: the height of the image.")
     num_frames: int | None = option(None, "Time steps in a window: the width of the image.")
-    channels: Literal["repeat", "deltas", "windows"] | None = option(
-        None, "How one spectrogram fills three channels: repeated, with its deltas, or at three window lengths."
+    channels: Literal["repeat", "tinted", "deltas", "windows"] | None = option(
+        None,
+        "How one spectrogram fills three channels: repeated, tinted by frequency, with its deltas, or at three window "
+        "lengths.",
     )
     representation: Literal["log-mel", "log-mel-delta", "mel", "linear", "mfcc", "cqt"] | None = option(
         None, "What the image shows; by default log-mel."

@@ -21,6 +21,7 @@ from ..frontends.joined_settings import WindowPlan
 from ..frontends.log_mel_settings import choose_log_mel
 from ..frontends.options import FeatureOptions
 from ..frontends.survey import ClipSurvey
+from ..options import values_of
 from ..tasks.task import Task
 from .hardware import has_native_bf16
 from .head import Head, output_layers
@@ -54,6 +55,7 @@ class ModelFamily:
     has_input_gradient: ClassVar[bool] = True
 
     recipe: Recipe = CONVOLUTIONAL
+    features: dict[str, Any] = {}  # Defaults of the feature flags.
     patch_size = 16
 
     def __init__(self, name: str, config: PretrainedConfig) -> None:
@@ -109,7 +111,13 @@ class ModelFamily:
     # Training
 
     def choose_front_end(self, surveys: list[ClipSurvey], options: FeatureOptions) -> FrontEnd:
+        given = {name: value for name, value in values_of(options, FeatureOptions).items() if value is not None}
+        options = FeatureOptions(**self.features | given)
         return choose_log_mel(surveys, options, patch_size=self.patch_size, num_channels=self.num_channels)
+
+    def use_first_release_defaults(self) -> None:
+        """To finish a run that 0.1.0 began."""
+        self.features = {}
 
     def recipe_for(self, front_end: FrontEnd) -> Recipe:
         return self.recipe

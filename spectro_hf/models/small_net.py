@@ -8,9 +8,6 @@ from transformers import PretrainedConfig, PreTrainedModel
 
 from ..errors import SpectroError
 from ..frontends.front_end import FrontEnd, ModelInputs
-from ..frontends.log_mel_settings import choose_log_mel
-from ..frontends.options import FeatureOptions
-from ..frontends.survey import ClipSurvey
 from ..options import values_of
 from .classic import classic_models
 from .family import ModelFamily
@@ -32,7 +29,6 @@ class SmallNet(ModelFamily):
     packaging = "library"
     is_pretrained = takes_any_image = can_export = False
     recipe = FROM_SCRATCH
-    features: dict[str, Any] = {}
     channels = 1
     patch_size = 1
     mixed_precision = False  # Only convolutions are large enough to gain from it.
@@ -60,10 +56,9 @@ class SmallNet(ModelFamily):
     def feature_maps(self, model: PreTrainedModel, inputs: ModelInputs, front_end: FrontEnd) -> Sequence[Tensor]:
         raise SpectroError("--layer is for image backbones.")
 
-    def choose_front_end(self, surveys: list[ClipSurvey], options: FeatureOptions) -> FrontEnd:
-        given = {name: value for name, value in values_of(options, FeatureOptions).items() if value is not None}
-        options = FeatureOptions(**self.features | given)
-        return choose_log_mel(surveys, options, patch_size=self.patch_size, num_channels=self.channels)
+    @property
+    def num_channels(self) -> int:
+        return self.channels
 
     def adapt(self, config: PretrainedConfig, front_end: FrontEnd, *, on_cpu: bool) -> Any:
         config.input_shape = [front_end.num_channels, *front_end.image_size]

@@ -50,6 +50,9 @@ class Transformer(ModelFamily):
         # On a CPU, fused attention's bf16 backward pass is several times slower than two plain products.
         return self.load_weights(config, new_head=True, attn_implementation="eager" if on_cpu else None)
 
+    def use_first_release_defaults(self) -> None:
+        self.features, self.recipe = {}, DINO if self.recipe is DINO else TRANSFORMER
+
     def recipe_for(self, front_end: FrontEnd) -> Recipe:
         patches = max(math.prod(front_end.image_size) // self.patch_size**2, 1)
         return replace(

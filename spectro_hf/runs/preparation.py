@@ -75,6 +75,8 @@ def family_for(args: SpectroTrainingArguments) -> ModelFamily:
         frozen=args.freeze_backbone,
         classic=options_of(args, ClassicOptions),
     )
+    if family.is_pretrained and resumes_looped_run(args):
+        family.use_first_release_defaults()
     if args.recipe == "tutorial" and not family.takes_any_image:
         raise SpectroError(f"--recipe tutorial is for image backbones, and {family.public_name} has its own features.")
     if args.freeze_backbone and not family.is_pretrained:
