@@ -46,8 +46,8 @@ def _skewed() -> Dataset:
     return clips.select(np.flatnonzero(kept | (table["fold"] == "4")))
 
 
-def _mixtures(folder: Path) -> Dataset:
-    write_mixtures(folder / "mixtures", test_fold=4)
+def _mixtures(folder: Path, *, brief: bool = False) -> Dataset:
+    write_mixtures(folder / "mixtures", test_fold=4, brief=brief)
     return load_audio_dataset(folder / "mixtures")
 
 
@@ -64,6 +64,7 @@ TASKS: dict[str, Callable[[Path], Task]] = {
     "low": lambda folder: (_replayed(_digits(), 1 / 8, folder), TWO_SPEAKERS),
     "skewed": lambda _: (_skewed(), FOLD_4),
     "mixtures": lambda folder: (_mixtures(folder), []),
+    "calls": lambda folder: (_mixtures(folder, brief=True), []),
 }
 
 

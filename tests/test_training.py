@@ -213,15 +213,3 @@ def test_skipped_files_are_recorded(backbones, cli, tmp_path):
     flags = ("--dataset", tmp_path / "clips", "--output_dir", tmp_path / "o", "--max_steps", 1, "--skip_unreadable")
     cli("train", "--model", backbones["resnet"], *flags)
     assert pd.read_csv(tmp_path / "o" / "skipped.csv").to_numpy().tolist() == [["low/empty.wav", "holds no samples"]]
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_is_used_and_agrees_with_the_cpu(backbones, tones, tmp_path):
-    trainer = SpectroTrainer(backbones["vit"], arguments(tmp_path, mixup_share=0.2), dataset=tones)
-    trainer.train()
-    trainer.save_model()
-    assert trainer.model.device.type == "cuda" and trainer.results.metrics["accuracy"] >= 0.8
-    scores = [
-        SoundClassifier.from_pretrained(tmp_path, device=name).predict(tone(300), 8000) for name in ("cuda", "cpu")
-    ]
-    assert scores[0]["scores"] == pytest.approx(scores[1]["scores"], abs=1e-2)

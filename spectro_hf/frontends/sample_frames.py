@@ -63,7 +63,7 @@ class SampleFrontEnd(FrontEnd):
     def _log_mel(self) -> SpectrogramFeatureExtractor:
         """For pictures."""
         hop = int(np.clip(self.num_frames * FRAME_SAMPLES // 256, 16, 1024))
-        sizes = {"hop_length": hop, "win_length": max(2 * hop, 256), "n_fft": 2048}
+        sizes: dict[str, Any] = {"hop_length": hop, "win_length": max(2 * hop, 256), "n_fft": 2048}
         return SpectrogramFeatureExtractor(self.sampling_rate, f_min=self.f_max / 400, f_max=self.f_max, **sizes)
 
     @property

@@ -104,7 +104,7 @@ class NewReadout(StartsFromMembers, SavedReadout):
             model = ReadoutForAudioClassification(config)  # type: ignore[arg-type]
         model.readout.members = nn.ModuleList(nets)
         size = model.classifier.in_features
-        model.readout.mean, model.readout.scale = torch.zeros(size), torch.ones(size)
+        model.readout.mean, model.readout.scale = nn.Buffer(torch.zeros(size)), nn.Buffer(torch.ones(size))
         model.classifier.to_empty(device="cpu")
         return model
 
