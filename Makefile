@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEER := .venv/peer
 
-.PHONY: demo test bench bench-gpu bench-accuracy reference
+.PHONY: demo test check-gpu bench bench-gpu bench-accuracy reference
 
 demo: .venv/.installed
 	$(BIN)/accelerate launch --num_processes 1 --num_machines 1 --mixed_precision no --dynamo_backend no \
@@ -17,6 +17,11 @@ test: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+check-gpu: .venv/.installed-dev
+	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'There is no CUDA device.')"
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 tests/test_cuda.py
+	$(BIN)/python -m benchmarks.gpu
 
 bench: export GOMP_SPINCOUNT ?= 10000
 bench: .venv/.installed-dev $(PEER)/.installed

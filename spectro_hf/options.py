@@ -1,6 +1,6 @@
 """Options are dataclass fields, described once for Python, flags and YAML."""
 
-from dataclasses import field, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 Group = TypeVar("Group")
@@ -19,3 +19,8 @@ def values_of(options: object, group: type) -> dict[str, Any]:
 def options_of(options: object, group: type[Group]) -> Group:
     """One group's options, out of an object that holds more."""
     return group(**values_of(options, group))
+
+
+@dataclass
+class DeviceOptions:
+    device: str | None = option(None, "A torch device, such as cpu or cuda:1; by default the GPU if there is one.")

@@ -26,6 +26,7 @@ def scores_on(device, folder):
 
 
 def assert_devices_agree(folder):
+    assert (folder / "report.html").exists() and (folder / "README.md").exists()
     assert np.abs(scores_on("cuda", folder) - scores_on("cpu", folder)).max() < 2e-3
 
 
@@ -49,6 +50,8 @@ def test_a_small_net_learns_and_is_saved(cli, tones, tmp_path, name):
     cli("train", "--model", name, "--dataset", tones, "--output_dir", tmp_path, *flags)
     assert read_json(tmp_path / "metrics.json")["accuracy"] > 0.7
     assert_devices_agree(tmp_path)
+    if name == "lstm":
+        assert SoundClassifier.from_pretrained(tmp_path).explain(tone(300), RATE).relevance.max() == 1
 
 
 @pytest.mark.parametrize(
@@ -77,7 +80,9 @@ def test_a_way_of_training_learns(cli, backbones, tones, tmp_path, flags):
     assert read_json(tmp_path / "out" / "metrics.json")["accuracy"] >= 0.8
 
 
-@pytest.mark.parametrize(("name", "flags"), [("resnet", QUICK), ("probe", ("--recipe", "probe"))])
+@pytest.mark.parametrize(
+    ("name", "flags"), [("resnet", QUICK), ("probe", ("--recipe", "probe")), ("probe", ("--recipe", "probe", "--fp16"))]
+)
 def test_cv_evaluate_and_export(cli, backbones, tones, tmp_path, name, flags):
     cli("cv", "--model", backbones[name], "--dataset", tones, "--folds", 2, "--output_dir", tmp_path / "cv", *flags)
     fold = tmp_path / "cv" / "fold-1"

@@ -22,10 +22,10 @@ LARGEST_UPLOAD = "500mb"
 SPACE_FILES = ("README.md", "app.py", "requirements.txt", "spectro_hf", "model")
 
 
-def build_app(model: str | os.PathLike) -> Any:
+def build_app(model: str | os.PathLike, device: str | None = None) -> Any:
     """A Gradio page that scores an uploaded or recorded sound."""
     gradio = require("gradio", extra="app")
-    classifier = SoundClassifier.from_pretrained(model)
+    classifier = SoundClassifier.from_pretrained(model, device=device)
 
     engine, has_thresholds = classifier.torch_engine, classifier.thresholds is not None
 
@@ -60,14 +60,16 @@ def _image(figure: Any) -> Image.Image:
     return Image.open(io.BytesIO(encode(figure)))
 
 
-def serve(model: str | os.PathLike, *, host: str = "127.0.0.1", port: int | None = None) -> None:
-    build_app(model).launch(server_name=host, server_port=port, share=False, max_file_size=LARGEST_UPLOAD)
+def serve(
+    model: str | os.PathLike, *, host: str = "127.0.0.1", port: int | None = None, device: str | None = None
+) -> None:
+    build_app(model, device).launch(server_name=host, server_port=port, share=False, max_file_size=LARGEST_UPLOAD)
 
 
 def write_space(model: str | os.PathLike, folder: Path) -> None:
     """A folder to upload as a Gradio Space. It carries the library, and the model unless that is on the Hub."""
     gradio = require("gradio", extra="app")
-    engine = SoundClassifier.from_pretrained(model).torch_engine
+    engine = SoundClassifier.from_pretrained(model, device="cpu").torch_engine
     if taken := [name for name in SPACE_FILES if os.path.lexists(folder / name)]:
         raise SpectroError(f"{folder} already holds {join_names(taken)}. Choose another --space folder.")
     shutil.copytree(Path(__file__).parents[1], folder / "spectro_hf", ignore=shutil.ignore_patterns("__pycache__"))

@@ -16,9 +16,9 @@ from ..console import say
 from ..detection.segmenting import DetectionOptions
 from ..errors import SpectroError
 from ..files import write_csv
-from ..inference.classifier import SoundClassifier
+from ..options import DeviceOptions
 from ..output.folder import OutputFolder
-from .prediction import EachFile, model_parser
+from .prediction import EachFile, load_classifier, model_parser
 from .printing import printable
 
 
@@ -38,6 +38,7 @@ def detect(argv: Sequence[str]) -> None:
     )
     parser.add_argument("--overwrite_output_dir", action="store_true", help="Replace earlier results there.")
     parser.add_options(DetectionOptions)
+    parser.add_options(DeviceOptions)
     flags = parser.parse(argv)
     options, kind, folder = DetectionOptions(**detection_flags(flags)), flags["format"], flags["output_dir"]
     with EachFile(flags["audio"]) as each:
@@ -49,7 +50,7 @@ def detect(argv: Sequence[str]) -> None:
         planned = [name + suffix for name in names.values() for suffix in suffixes]
         output = folder and OutputFolder(folder, "detect", planned, overwrite=flags["overwrite_output_dir"])
         with output or nullcontext():
-            engine = SoundClassifier.from_pretrained(flags["model"]).engine
+            engine = load_classifier(flags).engine
             band = engine.facts.f_min, engine.facts.f_max
             for number, (file, found) in enumerate(each.map(lambda file: detect_in(engine, file, None, options))):
                 if not output:
@@ -84,6 +85,7 @@ def listen(argv: Sequence[str]) -> None:
     parser.add_argument("--pcm_channels", type=int, default=1, help="Its channels (default: 1).")
     parser.add_argument("--json", action="store_true", help="Print a JSON line each hop, as when output is piped.")
     parser.add_options(DetectionOptions)
+    parser.add_options(DeviceOptions)
     flags = parser.parse(argv)
     rate = flags["sampling_rate"]
     if flags["stdin"] != (rate is not None):
@@ -94,7 +96,7 @@ def listen(argv: Sequence[str]) -> None:
         chunks = pcm_chunks(sys.stdin.buffer, flags["pcm_format"], flags["pcm_channels"])  # type: ignore[arg-type]
     else:
         chunks, rate = open_microphone(flags["microphone"])
-    results = SoundClassifier.from_pretrained(flags["model"]).listen(chunks, rate, **detection_flags(flags))
+    results = load_classifier(flags).listen(chunks, rate, **detection_flags(flags))
     if flags["json"] or not sys.stdout.isatty():
         for result in results:
             print(json.dumps(result), flush=True)

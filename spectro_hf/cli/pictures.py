@@ -14,10 +14,11 @@ from ..frontends.options import FeatureOptions
 from ..frontends.survey import ClipSurvey
 from ..inference.classifier import SoundClassifier
 from ..inference.saliency import feature_maps
+from ..options import DeviceOptions
 from ..reports import pictures
 from ..reports.plots import encode
 from .parsing import Parser
-from .prediction import model_parser
+from .prediction import load_classifier, model_parser
 
 KINDS = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 
@@ -29,7 +30,7 @@ def plot(argv: Sequence[str]) -> None:
     flags = _parse(parser, argv, "plot")
     samples, rate = load_audio(flags["audio"])
     if flags["model"]:
-        front_end = SoundClassifier.from_pretrained(flags["model"]).torch_engine.front_end
+        front_end = SoundClassifier.from_pretrained(flags["model"], device="cpu").torch_engine.front_end
         _save(pictures.model_input_figure(samples, rate, front_end, flags["audio"].name), flags)
         return
     representation: Any = "log-mel" if flags["scale"] == "mel" else flags["scale"]
@@ -42,8 +43,9 @@ def explain(argv: Sequence[str]) -> None:
     parser = model_parser("explain", "MODEL AUDIO")
     parser.add_argument("--label", help="The class to explain; by default the predicted one.")
     parser.add_argument("--layer", type=int, help="Draw this layer's feature maps instead; 0 is the first.")
+    parser.add_options(DeviceOptions)
     flags = _parse(parser, argv, "explain")
-    classifier, clip = SoundClassifier.from_pretrained(flags["model"]), load_audio(flags["audio"])
+    classifier, clip = load_classifier(flags), load_audio(flags["audio"])
     if (layer := flags["layer"]) is None:
         _save(pictures.titled_explanation_figure(classifier.explain(*clip, label=flags["label"])), flags)
     else:

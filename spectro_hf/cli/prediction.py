@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..audio.decoding import AudioError
 from ..audio.formats import audio_files
@@ -14,6 +14,7 @@ from ..errors import SpectroError
 from ..files import new_file
 from ..inference.classifier import SoundClassifier
 from ..inference.embedder import SoundEmbedder
+from ..options import DeviceOptions
 from .parsing import Parser
 from .printing import print_table, printable
 
@@ -55,11 +56,16 @@ class EachFile:
                 bar.update()
 
 
+def load_classifier(flags: dict[str, Any]) -> SoundClassifier:
+    return SoundClassifier.from_pretrained(flags["model"], device=flags.get("device"))
+
+
 def predict(argv: Sequence[str]) -> None:
     parser = model_parser("predict")
     parser.add_argument("--json", action="store_true", help="Print a JSON line a file, with every class's score.")
+    parser.add_options(DeviceOptions)
     flags = parser.parse(argv)
-    classifier, rows = SoundClassifier.from_pretrained(flags["model"]), []
+    classifier, rows = load_classifier(flags), []
     with EachFile(flags["audio"]) as each:
         for file, result in each.map(classifier.predict):
             if flags["json"]:
@@ -86,12 +92,13 @@ def embed(argv: Sequence[str]) -> None:
     parser.add_argument("--overwrite", action="store_true", help="Replace the output file.")
     parser.add_argument("--search", help="A Parquet file from an earlier `embed`: list its rows most like AUDIO.")
     parser.add_argument("--top_k", type=int, default=10, help="How many rows --search lists (default: 10).")
+    parser.add_options(DeviceOptions)
     flags = parser.parse(argv)
     if (flags["output"] is None) == (flags["search"] is None):
         raise SpectroError("Give either --output to store vectors, or --search to find similar clips.")
     if flags["output"] and flags["output"].suffix.lower() not in (".parquet", ".pq"):
         raise SpectroError(f"--output {flags['output']}: vectors are written as Parquet, so end it in .parquet.")
-    embedder = SoundEmbedder.from_pretrained(flags["model"])
+    embedder = SoundEmbedder.from_pretrained(flags["model"], device=flags.get("device"))
     with EachFile(flags["audio"]) as each:
         if flags["search"]:
             for file, found in each.map(

@@ -13,6 +13,7 @@ from ..audio.loading import load_audio
 from ..audio.samples import is_batch
 from ..detection.live import listen_to
 from ..detection.segmenting import DetectionOptions
+from ..errors import SpectroError
 from ..models.engine import EXPORT_CONFIG, Engine
 from .embedder import SoundEmbedder, decoded_batches
 from .onnx_engine import OnnxEngine
@@ -61,6 +62,8 @@ class SoundClassifier(SoundEmbedder):
             >>> classifier = SoundClassifier.from_pretrained("out", device="cpu")
         """
         if (folder := Path(name).expanduser()).joinpath(EXPORT_CONFIG).is_file():
+            if device not in (None, "cpu"):
+                raise SpectroError(f"An export runs on the CPU. For --device {device}, give the checkpoint.")
             return cls(OnnxEngine(folder))
         from .torch_engine import TorchEngine
 

@@ -63,12 +63,13 @@ class SpectrogramPipeline(Pipeline):
     def _forward(self, inputs: dict[str, Any]) -> dict[str, torch.Tensor]:
         clips = inputs["frames"] if isinstance(inputs["frames"], list) else [inputs["frames"]]
         frames, lengths = self.feature_extractor.pack([torch.from_numpy(clip) for clip in clips])
-        windows = self.feature_extractor.window_outputs(
+        rows, loudness, clip = self.feature_extractor.window_outputs(
             lambda inputs: self.model(**{name: values.to(self.model.dtype) for name, values in inputs.items()}).logits,
             frames.to(self.device),
             lengths.to(self.device),
         )
-        return {"logits": (highest_window if is_multi_label(self.model) else mean_by_loudness)(*windows, len(clips))}
+        pool = highest_window if is_multi_label(self.model) else mean_by_loudness
+        return {"logits": pool(rows, loudness, clip, len(clips))}
 
     def postprocess(self, outputs: dict, top_k: int | None = 5, function_to_apply: str | None = None) -> list[dict]:
         function = FUNCTIONS[function_to_apply or ("sigmoid" if is_multi_label(self.model) else "softmax")]

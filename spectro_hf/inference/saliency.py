@@ -51,7 +51,8 @@ def explain_clip(
     quiet = shown.quantile(0.1)
     total = torch.zeros_like(shown)
     for shares in ((torch.arange(steps, device=shown.device) + 0.5) / steps).split(4):
-        with torch.enable_grad():
+        # cuDNN refuses a recurrent net's backward pass outside training.
+        with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
             path = (quiet + shares[:, None, None, None] * (shown - quiet)).requires_grad_()
             lengths = torch.full((len(path),), len(window), device=path.device)
             inputs = front_end.model_inputs(front_end.cut(frames_at(path).flatten(0, 1), lengths, 0 * lengths), lengths)

@@ -15,7 +15,8 @@ from ..frontends.front_end import Forward, FrontEnd, ModelInputs
 from ..frontends.registry import load_front_end
 from ..models.checkpoint_format import CONFIG_KEY, check_format
 from ..models.engine import DEFAULT_STEADY_DB, ModelFacts
-from ..models.family import channels_last
+from ..models.family import in_image_layout
+from ..models.hardware import choose_device, image_layout
 from ..models.registry import family_of, load_config
 from ..tasks.pooling import mean_by_loudness
 from ..tasks.task import task_named
@@ -43,8 +44,7 @@ class TorchEngine:
         check_format(getattr(config, CONFIG_KEY, None), name)
         front_end = load_front_end(name, **hub_options)
         model = family_of(name, config).load_weights(config, use_safetensors=True, **hub_options)
-        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        return cls(model.to(device, memory_format=torch.channels_last), front_end)
+        return cls(model.to(chosen := choose_device(device), memory_format=image_layout(chosen)), front_end)
 
     @cached_property
     def embedding_key(self) -> str:
@@ -84,7 +84,7 @@ class TorchEngine:
 
         def forward(inputs: ModelInputs) -> Tensor:
             cast = {name: x.to(model.dtype) if x.is_floating_point() else x for name, x in inputs.items()}
-            return model(**channels_last(cast)).logits
+            return model(**in_image_layout(cast)).logits
 
         windows = front_end.cut(frames, lengths, front_end.window_starts(frames, lengths)[1])
         logits = front_end.run_on_windows(forward, windows, None if front_end.loop else lengths)

@@ -23,7 +23,7 @@ from ..frontends.options import FeatureOptions
 from ..frontends.survey import ClipSurvey
 from ..options import values_of
 from ..tasks.task import Task
-from .hardware import has_native_bf16
+from .hardware import has_native_bf16, image_layout
 from .head import Head, output_layers
 from .loading import load_model, weights_digest
 from .recipe import CONVOLUTIONAL, Recipe
@@ -136,7 +136,7 @@ class ModelFamily:
                 f"{self.name} cannot take a {rows} x {frames} input ({error}). "
                 "Set --n_mels and --num_frames to the size that it expects."
             ) from error
-        return model.to(memory_format=torch.channels_last)
+        return model
 
     def adapt(self, config: PretrainedConfig, front_end: FrontEnd, *, on_cpu: bool) -> Any:
         """The starting weights in a model of `config` that takes the front end's inputs."""
@@ -197,12 +197,11 @@ class ModelFamily:
         """A faster copy, in bfloat16 where the hardware has it."""
         self.fuse_layers(model := copy.deepcopy(model))
         dtype = torch.bfloat16 if has_native_bf16(on_cpu=model.device.type == "cpu") else torch.float32
-        return model.to(dtype, memory_format=torch.channels_last)
+        return model.to(dtype, memory_format=image_layout(model.device))
 
 
-def channels_last(inputs: ModelInputs) -> ModelInputs:
-    """Images in the layout in which convolutions are fastest."""
-    return {name: x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x for name, x in inputs.items()}
+def in_image_layout(inputs: ModelInputs) -> ModelInputs:
+    return {key: x.contiguous(memory_format=image_layout(x.device)) if x.ndim == 4 else x for key, x in inputs.items()}
 
 
 def _with_classes(config: PretrainedConfig, labels: list[str], task: Task) -> PretrainedConfig:

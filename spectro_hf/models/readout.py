@@ -88,7 +88,7 @@ class NewReadout(StartsFromMembers, SavedReadout):
         for member, encoder_input, example in zip(
             self.members, front_end.encoder_inputs, front_end(np.zeros(1)).values()
         ):
-            nets.append(net := member.load_encoder(encoder_input).eval().to(memory_format=torch.channels_last))
+            nets.append(net := member.load_encoder(encoder_input).eval())
             layout = member.encoder_layout(encoder_input)
             try:
                 with torch.no_grad():

@@ -1,7 +1,8 @@
 """report.html: one file, with its pictures and sound inside."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from ..audio.formats import encode_mp3
+from ..console import say
 from ..data.reading import read_row
 from ..evaluation.metrics import METRIC_TITLES
 from ..evaluation.results import Results
@@ -26,13 +28,25 @@ MISTAKES_SHOWN, MISTAKES_EXPLAINED = 12, 3
 LONGEST_EXCERPT_SECONDS = 15
 
 
-def write_results(folder: Path, results: Results, report: str) -> None:
+@contextmanager
+def skipped_on_failure(what: str) -> Iterator[None]:
+    """A fault in a page or picture must not cost the weights and scores. A full disk still stops the run."""
+    try:
+        yield
+    except OSError:
+        raise
+    except Exception as error:
+        say(f"{what} could not be made ({type(error).__name__}: {error}). Everything else is saved.")
+
+
+def write_results(folder: Path, results: Results, report: Callable[[], str]) -> None:
     """Write the `RESULT_FILES`."""
     write_json(folder / "metrics.json", results.metrics)
     write_csv(folder / "predictions.csv", results.predictions())
     if len(results.clips.skipped):
         write_csv(folder / "skipped.csv", results.clips.skipped)
-    (folder / "report.html").write_text(report, encoding="utf-8")
+    with skipped_on_failure("report.html"):
+        (folder / "report.html").write_text(report(), encoding="utf-8")
 
 
 def render_report(

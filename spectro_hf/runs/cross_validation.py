@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -73,9 +73,8 @@ def cross_validate(
         if args.should_save:
             with folder.staged() as stage:
                 title = f"{together.facts['model']} on {together.facts['dataset']}"
-                write_results(
-                    stage, together, render_report(together, front_end, title=title, cross_validation=summary)
-                )
+                report = partial(render_report, together, front_end, title=title, cross_validation=summary)
+                write_results(stage, together, report)
                 write_json(stage / "metrics.json", metrics)
                 write_csv(stage / "suspects.csv", _suspects(together))
     return metrics

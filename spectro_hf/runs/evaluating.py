@@ -23,13 +23,13 @@ from ..evaluation.results import Results
 from ..inference.batching import clip_logits
 from ..inference.classifier import SoundClassifier
 from ..inference.torch_engine import TorchEngine
-from ..options import option
+from ..options import DeviceOptions, option
 from ..output.folder import OutputFolder, model_files
 from ..reports.report import RESULT_FILES, render_report, write_results
 
 
 @dataclass
-class EvaluationOptions(PositiveClassOptions, DataOptions):
+class EvaluationOptions(DeviceOptions, PositiveClassOptions, DataOptions):
     test_fold: str | None = option(None, "Score only this fold; by default the dataset's test split, or all of it.")
     overwrite_output_dir: bool = option(False, "Replace earlier results in the output folder.")
 
@@ -64,12 +64,12 @@ def evaluate_model(
         results, engine = _evaluate(model, dataset, options)
         title = f"{Path(model).resolve().name} on {results.facts['dataset']}"
         with folder.staged() as stage:
-            write_results(stage, results, render_report(results, engine.front_end, title=title, engine=engine))
+            write_results(stage, results, lambda: render_report(results, engine.front_end, title=title, engine=engine))
     return results.metrics
 
 
 def _evaluate(model: str | os.PathLike, dataset: Source, options: EvaluationOptions) -> tuple[Results, TorchEngine]:
-    classifier = SoundClassifier.from_pretrained(model)
+    classifier = SoundClassifier.from_pretrained(model, device=options.device)
     engine = classifier.torch_engine
     if options.multi_label is None and classifier.multi_label:
         options.multi_label = True

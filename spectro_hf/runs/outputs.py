@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from ..models.family import ModelFamily
 from ..models.registry import family_of
 from ..output.folder import OutputFolder, model_files
 from ..reports.card import CARD_FILES, write_card
-from ..reports.report import RESULT_FILES, render_report, write_results
+from ..reports.report import RESULT_FILES, render_report, skipped_on_failure, write_results
 from ..training.arguments import SpectroTrainingArguments
 from ..training.augmentation import AugmentationOptions
 from ..training.checkpoints import remove_checkpoints
@@ -83,25 +84,26 @@ def _write_run(folder: Path, trained: TrainedModel, results: Results, *, name: s
     engine = TorchEngine(trained.model, front_end)
     title = f"{name}: {metrics['model']} on {metrics['dataset']}"
     explainer = None if split.is_one_of_folds else engine  # Explanations can take longer than a probe's whole fold.
-    report = render_report(
-        results, front_end, title=title, history=trained.history, settings=settings, engine=explainer
+    report = partial(
+        render_report, results, front_end, title=title, history=trained.history, settings=settings, engine=explainer
     )
     write_results(folder, results, report)
-    write_card(
-        folder,
-        model_id=name,
-        model=trained.model,
-        family=engine.family,
-        requirements=requirements(engine.family, front_end),
-        front_end=front_end,
-        split=split,
-        results=results,
-        settings=settings,
-        dataset_id=str(args.dataset) if _is_hub_id(args.dataset) else None,
-        license=args.license,
-    )
-    if args.widget_audio:
-        add_widget(folder, folder / "README.md", SoundClassifier(engine), args.widget_audio)
+    with skipped_on_failure("The model card"):
+        write_card(
+            folder,
+            model_id=name,
+            model=trained.model,
+            family=engine.family,
+            requirements=requirements(engine.family, front_end),
+            front_end=front_end,
+            split=split,
+            results=results,
+            settings=settings,
+            dataset_id=str(args.dataset) if _is_hub_id(args.dataset) else None,
+            license=args.license,
+        )
+        if args.widget_audio:
+            add_widget(folder, folder / "README.md", SoundClassifier(engine), args.widget_audio)
     write_csv(folder / SPLIT_FILE, split_table(split, args.model))
     (folder / SETTINGS_FILE).write_text(_settings_yaml(args, trained.experiment.family), encoding="utf-8")
 

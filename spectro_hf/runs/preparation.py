@@ -35,7 +35,7 @@ from ..training.arguments import SpectroTrainingArguments
 from ..training.cropping import adapt_to_brief_sounds
 from ..training.experiment import Experiment
 from ..training.resuming import resumes_looped_run, with_resumed_settings
-from ..training.runtime import reclaim_cores
+from ..training.runtime import mention_idle_gpus, reclaim_cores
 
 
 def prepare_experiment(
@@ -67,6 +67,7 @@ def experiment_on(split: Split, family: ModelFamily, front_end: FrontEnd, args: 
 def family_for(args: SpectroTrainingArguments) -> ModelFamily:
     """The family of `args.model`, after refusing the flags that cannot apply to it."""
     reclaim_cores(args)
+    mention_idle_gpus(args)
     args.check_probe()
     family = open_family(
         args.model,

@@ -23,7 +23,7 @@ from ..detection.segmenting import DetectionOptions
 from ..errors import SpectroError
 from ..files import write_csv, write_json
 from ..inference.classifier import SoundClassifier
-from ..options import option
+from ..options import DeviceOptions, option
 from ..output.folder import OutputFolder
 
 SOUNDSCAPE_FILES = ("soundscape.wav", "planted.csv", "detected.csv", "metrics.json")
@@ -31,7 +31,7 @@ SLOPES = {"white": 0.0, "pink": 1.0, "brown": 2.0}
 
 
 @dataclass
-class SoundscapeOptions(ClipOptions):
+class SoundscapeOptions(DeviceOptions, ClipOptions):
     snr_db: float = option(20.0, "How far each clip's sounding part is above the background.")
     noise: str = option("pink", "The background: white, pink, brown, or an audio file to loop.")
     noise_db: float = option(-45.0, "The background's level, in dBFS.")
@@ -56,7 +56,7 @@ def score_soundscape(
         output_dir, "soundscape", SOUNDSCAPE_FILES, last="metrics.json", overwrite=overwrite, inputs=inputs
     )
     with folder, folder.staged() as stage:
-        classifier = SoundClassifier.from_pretrained(model)
+        classifier = SoundClassifier.from_pretrained(model, device=settings.device)
         clips = make_split(print_usage(open_clips(dataset, settings)), settings).test
         if not len(clips):
             raise SpectroError("A soundscape needs held-out clips. Give a --test_fold or a --test_size above 0.")

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import torch
 from transformers import TrainingArguments
 
+from ..console import say
 from ..data.options import ClipOptions
 from ..data.sources.loading import each_source
 from ..data.splitting.splits import Split
@@ -20,7 +21,7 @@ from ..evaluation.decision import DecisionOptions
 from ..evaluation.operating_point import Target
 from ..frontends.front_end import FrontEnd
 from ..frontends.options import FeatureOptions
-from ..models.hardware import gpu_gigabytes, has_native_bf16
+from ..models.hardware import gpu_gigabytes, has_fast_fp16, has_native_bf16, has_usable_gpu
 from ..models.options import ClassicOptions
 from ..models.recipe import CLOSED_FORM, HEAD_ONLY, Recipe
 from ..options import option, values_of
@@ -103,6 +104,7 @@ class SpectroTrainingArguments(
     per_device_train_batch_size: int | None = option(None, "Clips in a training batch on each device.")
     weight_decay: float | None = option(None, "AdamW's weight decay; by default, the one that suits the model.")
     bf16: bool | None = option(None, "Mixed precision in bfloat16; by default, where the hardware has it.")
+    fp16: bool | None = option(None, "Mixed precision in float16; by default on a GPU without bfloat16, such as a T4.")
     lr_scheduler_type: str | None = option(None, "The learning-rate schedule: by default cosine; linear, constant...")
     warmup_steps: float | None = option(None, "Warm-up, in steps or as a share of the run; by default 0.1.")
     max_grad_norm: float | None = option(None, "Gradients are clipped to this norm, by default 1; 0 turns it off.")
@@ -146,10 +148,7 @@ class SpectroTrainingArguments(
         if self.freeze_backbone:
             self._refuse_augmentation()
             self.ddp_find_unused_parameters = False  # Only the head learns, and every step uses it.
-        if torch.accelerator.current_accelerator(check_available=True) is None:
-            self.use_cpu = True
-        if self.bf16 is None:
-            self.bf16 = not self.fp16 and has_native_bf16(on_cpu=self.use_cpu)
+        self._choose_precision_and_device()
         self.remove_unused_columns = False  # Batches hold frames, not the model's arguments.
         if self.accelerator_config is None and not self.use_cpu and torch.cuda.is_available():  # type: ignore[has-type]
             self.accelerator_config = {"non_blocking": True}  # Or each batch's copy waits for the last step.
@@ -158,6 +157,23 @@ class SpectroTrainingArguments(
             super().__post_init__()
         except ValueError as error:
             raise SpectroError(str(error)) from error
+
+    def _choose_precision_and_device(self) -> None:
+        if torch.accelerator.current_accelerator(check_available=True) is None:
+            self.use_cpu = True
+        elif not self.use_cpu and torch.cuda.is_available() and not has_usable_gpu():
+            say("This build of torch does not support the GPU, so the CPU is used. pytorch.org lists other builds.")
+            self.use_cpu = True
+        if self.bf16 is None:
+            self.bf16 = not self.fp16 and has_native_bf16(on_cpu=self.use_cpu)
+            if self.fp16 is None:
+                self.fp16 = not self.bf16 and not self.use_cpu and has_fast_fp16()
+        self.fp16 = bool(self.fp16)
+
+    @property
+    def n_gpu(self) -> int:
+        """More would bring `DataParallel`, which loses mixed precision and cannot copy every model."""
+        return min(super().n_gpu, 1)
 
     def _refuse_augmentation(self) -> None:
         names = (*values_of(self, AugmentationOptions), "patch_keep", "frozen_share")
@@ -301,4 +317,4 @@ _DERIVED = {
     *("accelerator_config", "dataloader_pin_memory", "disable_tqdm", "do_eval", "hub_strategy", "hub_token"),
     *("local_rank", "remove_unused_columns", "use_cpu", "fsdp_config", "overwrite_output_dir", "save_total_limit"),
 }
-_FALSE_BY_DEFAULT = {"activation_checkpointing", "gradient_checkpointing"}
+_FALSE_BY_DEFAULT = {"fp16", "activation_checkpointing", "gradient_checkpointing"}

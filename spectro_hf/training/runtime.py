@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
-from ..console import progress
+from ..console import progress, say
 from ..data.reading import usable_cores
 from ..errors import SpectroError
 
@@ -17,6 +17,11 @@ def reclaim_cores(args: TrainingArguments) -> None:
     launched = "ACCELERATE_DYNAMO_BACKEND" in os.environ and os.environ.get("OMP_NUM_THREADS") == "1"
     if launched and args.device.type == "cpu" and args.world_size == 1:
         torch.set_num_threads(min(usable_cores(), torch.cpu.get_capabilities()["num_physical_cores"]))
+
+
+def mention_idle_gpus(args: TrainingArguments) -> None:
+    if args.n_gpu and args.world_size == 1 and (count := torch.cuda.device_count()) > 1:
+        say(f"Using one of {count} GPUs. To use all, start with: torchrun --nproc_per_node {count} -m spectro_hf")
 
 
 class TrainingProgress(TrainerCallback):

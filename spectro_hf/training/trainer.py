@@ -23,7 +23,8 @@ from ..evaluation.metrics import compute_metrics
 from ..files import stable_hash
 from ..inference.torch_engine import TorchEngine
 from ..memory import reusing_memory
-from ..models.family import channels_last
+from ..models.family import in_image_layout
+from ..models.hardware import image_layout
 from ..models.loading import quiet_transformers
 from .arguments import SpectroTrainingArguments
 from .augmentation import Augmenter
@@ -54,6 +55,7 @@ class ExperimentTrainer(Trainer):
             "optimizer_cls_and_kwargs": recipe_optimizer(experiment.recipe, args),
         }
         model = family.build(front_end, split.train, on_cpu=on_cpu, zero_head=experiment.recipe.zero_head)
+        model.to(memory_format=image_layout(args.device))
         if not args.closed_form:
             family.fit_statistics(model, front_end, split.train)
         super().__init__(
@@ -183,7 +185,7 @@ class ExperimentTrainer(Trainer):
             frames, lengths = self.train_dataset.frames_of(inputs)
             augmented, targets = self.augmenter(frames, lengths, targets, inputs.get("clip"))
             with FastCpuKernels() if self._uses_fast_kernels else nullcontext():
-                outputs = model(**channels_last(augmented))
+                outputs = model(**in_image_layout(augmented))
         if self.task.classes_exclude_each_other:
             self._hits[0] += (outputs.logits.argmax(1) == inputs["labels"]).sum()
             self._hits[1] += len(targets)
