@@ -131,7 +131,7 @@ def test_embed_stores_vectors_and_finds_like_clips(trained, exported, tones, cli
     assert classifier.find_similar(query, index, top_k=8)["file"].str.contains("/high/").all()
     assert cli("embed", trained("resnet"), query, "--search", index, "--top_k", 3).out.count("/high/") == 3
     assert "not made with this model" in cli("embed", trained("vit"), query, "--search", index, code=2).err
-    assert "give the checkpoint" in cli("embed", exported("resnet"), query, "--search", index, code=2).err
+    assert "is an ONNX export" in cli("embed", exported("resnet"), query, "--search", index, code=2).err
 
     cli(
         "embed",

@@ -80,7 +80,7 @@ def test_a_fine_tuned_whisper_is_a_stock_checkpoint(trained):
 )
 def test_any_encoders_can_be_joined_fine_tuned_and_loaded_again(names, backbones, tones, tmp_path):
     model = "+".join(str(backbones[name]) for name in names.split("+"))
-    trainer = SpectroTrainer(model, arguments(tmp_path, max_steps=12, learning_rate=None), dataset=tones)
+    trainer = SpectroTrainer(model, arguments(tmp_path, max_steps=12, learning_rate=2e-5), dataset=tones)
     before = [
         torch.cat([each.detach().flatten() for each in net.parameters()]) for net in trainer.model.readout.members
     ]

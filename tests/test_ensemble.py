@@ -102,7 +102,7 @@ def test_what_cannot_be_a_member_is_named(backbones, trained, tones, cli, tmp_pa
         return cli("train", "--model", *model, "--dataset", tones, "--output_dir", tmp_path, *QUICK, code=2).err
 
     resnet = backbones["resnet"]
-    refused = {backbones["vit"]: "vit cannot be", "svm": "svm cannot be", "": "empty", resnet: "twice"}
+    refused = {"svm": "svm has no pretrained layers", "": "empty", resnet: "twice"}
     for other, message in (refused | dict.fromkeys([trained("resnet"), trained("ensemble")], "on sound")).items():
         assert message in refusal(f"{resnet}+{other}")
     assert "with +" in refusal(f"{resnet},{resnet}") and "A+B" in refusal(resnet, "+", resnet)

@@ -23,6 +23,7 @@ PUBLISHED = {
     *("decoding.py", "loading.py", "samples.py", "spectra.py", "windowing.py"),
     *("containers.py", "streams.py", "ffmpeg_decoder.py", "libsndfile_decoder.py"),
     *("front_end.py", "decibels.py", "pooling.py", "errors.py"),
+    *("joined.py", "sample_frames.py", "encoder_inputs.py"),
 }
 
 
