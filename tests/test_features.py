@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import ASTFeatureExtractor
+from transformers import ASTFeatureExtractor, ResNetConfig
 
 from spectro_hf import SpectrogramFeatureExtractor
 from spectro_hf.frontends.kaldi import KaldiFrontEnd
@@ -12,6 +12,7 @@ from spectro_hf.frontends.log_mel_settings import choose_log_mel
 from spectro_hf.frontends.options import FeatureOptions
 from spectro_hf.frontends.survey import ClipSurvey
 from spectro_hf.frontends.windowing import window_grid
+from spectro_hf.models.registry import family_of
 
 from .helpers import tone
 
@@ -28,6 +29,29 @@ def test_log_mel_agrees_with_librosa():
     power = librosa.feature.melspectrogram(y=samples, sr=16_000, **settings) / 320**2  # The Hann window sums to 320.
     ours = SpectrogramFeatureExtractor().transform(samples)[:, 0].T
     assert np.allclose(ours, librosa.power_to_db(power, amin=1e-14, top_db=None), atol=0.01)
+
+
+def test_a_tint_tells_bands_apart_and_leaves_the_spectrogram_as_the_channels_mean():
+    plain, tinted = (small(channels=name)(NOISE[:2500])["pixel_values"][0] for name in ("repeat", "tinted"))
+    assert torch.allclose(tinted.mean(0), plain[0], atol=1e-5)
+    colours = (tinted - plain).permute(2, 1, 0)  # (frames, bands, channels)
+    assert torch.allclose(colours, colours[:1], atol=1e-5)
+    assert torch.pdist(colours[0]).min() > 0.05
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "channels"),
+    [
+        ({}, {}, "tinted"),
+        ({}, {"channels": "repeat"}, "repeat"),
+        ({}, {"representation": "log-mel-delta"}, "deltas"),
+        ({}, {"representation": "mfcc"}, "repeat"),
+        ({"num_channels": 1}, {}, "repeat"),
+    ],
+)
+def test_a_resnet_gets_a_tint_only_on_a_log_mel_in_colour(config, flags, channels):
+    family = family_of("resnet", ResNetConfig(**config))
+    assert family.choose_front_end([ClipSurvey.of(NOISE, 16_000)], FeatureOptions(**flags)).channels == channels
 
 
 def test_deltas_agree_with_librosa_and_windows_differ_in_sharpness():

@@ -1,5 +1,6 @@
 """`--recipe probe`: the ridge head against scikit-learn's, its cache, and its checkpoint in every command."""
 
+import re
 import shutil
 
 import numpy as np
@@ -9,12 +10,14 @@ import torch
 from sklearn.linear_model import Ridge
 
 from spectro_hf import SoundClassifier, SoundEmbedder, SpectroError, export_onnx
+from spectro_hf.frontends.sample_frames import SampleFrontEnd
 from spectro_hf.inference import summary_cache
 from spectro_hf.models.recipe import PROBE_MODELS
+from spectro_hf.reports.card import with_model_id
 from spectro_hf.tasks.task import SINGLE_LABEL
 from spectro_hf.training import ridge
 
-from .helpers import PITCHES, RATE, read_json, run_without_library, tone, write_classes
+from .helpers import PITCHES, RATE, read_json, run_without_library, tone, write, write_classes
 
 
 def examples(rows=120, signal=1.0):
@@ -134,10 +137,37 @@ def test_it_exports_detects_and_explains(trained, tones, cli, tmp_path):
         classifier = SoundClassifier.from_pretrained(folder)
         assert {"low", "high"} <= set(classifier.detect(recording, RATE)["label"])
         assert len(classifier.predict(np.zeros(3), RATE)["scores"]) == 3
+    clips = [np.zeros(RATE), recording, np.pad(tone(300), 3 * RATE)]
+    exported = SoundClassifier.from_pretrained(tmp_path / "onnx")
+    for clip in clips:
+        assert exported.predict(clip, RATE)["scores"] == pytest.approx(
+            classifier.predict(clip, RATE)["scores"], abs=5e-3
+        )
     why = classifier.explain(tone(2800), RATE)
     assert why.label == "high" and 2300 < why.frequencies[why.relevance.sum(1).argmax()] < 3300
     cli("explain", folder, tones / "low" / "0.wav", "--layer", 0, "--output", tmp_path / "maps.png")
     cli("plot", tones / "low" / "0.wav", "--model", folder, "--output", tmp_path / "seen.png")
+
+
+def test_an_export_that_fails_on_silence_is_not_kept(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(SampleFrontEnd, "loudness", lambda _, x: (x.flatten(1).square().mean(1) + 1e-14).sqrt())
+    with pytest.raises(SpectroError, match="scores for silence"):
+        export_onnx(trained("probe"), tmp_path / "onnx", int8=True)
+    assert not (tmp_path / "onnx" / "model.onnx").exists()
+
+
+@pytest.mark.parametrize("name", ["probe", "resnet"])
+def test_the_cards_auto_classes_score_a_clip_with_pauses_as_predict_does(trained, tmp_path, name):
+    clip = write(tmp_path / "clip.wav", np.concatenate([tone(2800), np.zeros(3 * RATE), tone(300) / 30]))
+    snippet = re.findall(r"```python\n(.*?)```", (trained(name) / "README.md").read_text(), re.DOTALL)[-1]
+    snippet = with_model_id(snippet, str(trained(name))).replace("clip.wav", str(clip))
+    exec(snippet, found := {})
+    scores = dict(zip(found["model"].config.id2label.values(), found["scores"].tolist()))
+    assert scores == pytest.approx(SoundClassifier.from_pretrained(trained(name)).predict(clip)["scores"], abs=1e-4)
+
+
+def test_a_recipe_given_as_a_model_is_named(cli, tones):
+    assert "train --recipe probe" in cli("predict", "probe", tones, code=2).err
 
 
 def test_level_and_faint_noise_do_not_move_its_scores(trained):

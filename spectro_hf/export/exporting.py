@@ -99,7 +99,9 @@ def _export(
         onnx.save(with_audio_input(network, front_end, classes=len(facts.labels), task=facts.task), path)
         config = {"format_version": FORMAT_VERSION, "int8": options.int8, "model": asdict(facts)}
         write_json(stage / EXPORT_CONFIG, config)
-        ours, theirs = engine.score_clips(check), OnnxEngine(stage).score_clips(check)
+        exported = OnnxEngine(stage)
+        _check_silence(engine, exported, check[0], int8=options.int8)
+        ours, theirs = engine.score_clips(check), exported.score_clips(check)
         closeness: dict[str, Any] = {
             "audio": "synthetic" if dataset is None else "real",
             "clips": len(check),
@@ -114,6 +116,16 @@ def _export(
             )
         write_json(stage / EXPORT_CONFIG, {**config, "check": closeness})
     return closeness
+
+
+def _check_silence(engine: TorchEngine, exported: OnnxEngine, clip: tuple[np.ndarray, int], *, int8: bool) -> None:
+    """The exporter drops a sum with a constant of 1e-8 or less, so such a floor must be written with `clamp`."""
+    samples, rate = clip
+    silence = np.zeros(round(2 * engine.facts.window_seconds * rate), np.float32)
+    clips = [(silence, rate), (np.concatenate([samples, silence, samples]), rate)]
+    difference = np.abs(engine.score_clips(clips) - exported.score_clips(clips)).max()
+    if not difference < (1 if int8 else LARGEST_FLOAT_DIFFERENCE):
+        raise SpectroError(f"The export's scores for silence are off by {difference:.3f}, so it was not kept.")
 
 
 class Network(nn.Module):

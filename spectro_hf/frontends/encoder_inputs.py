@@ -17,7 +17,7 @@ from torchaudio.functional import melscale_fbanks
 from torchaudio.transforms import Resample
 
 from .front_end import InputView
-from .spectra import band_centres, filter_bank, taper, to_decibels
+from .spectra import SILENCE_POWER, band_centres, filter_bank, taper
 
 # What is further below a window's peak is hidden, so that digital silence and faint noise look alike.
 IMAGE_RANGE_DB, WHISPER_RANGE_DB = 70.0, 60.0
@@ -69,7 +69,7 @@ class ImageInput(EncoderInput):
         filters = filter_bank("mel", rate=self.rate, n_fft=self.n_fft, bands=self.bands, **edges)
         samples = pad(samples, (0, max(self.frames * self.hop_length - samples.shape[1], 0)))
         power = _band_power(samples, taper(self.win_length, n_fft=self.n_fft), self.hop_length, filters, "constant")
-        image = _within_range(to_decibels(power[..., : self.frames]), IMAGE_RANGE_DB)
+        image = _within_range(10 * power[..., : self.frames].clamp(min=SILENCE_POWER).log10(), IMAGE_RANGE_DB)
         return ((image - image.mean((1, 2), keepdim=True)) / 20)[:, None].expand(-1, self.channels, -1, -1)
 
 

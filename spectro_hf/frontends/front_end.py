@@ -135,6 +135,24 @@ class FrontEnd(FeatureExtractionMixin):
             rows["clip_index"] = clip
         return BatchFeature(rows if return_tensors == "pt" else {name: row.numpy() for name, row in rows.items()})
 
+    def window_weights(self, audio: Any, sampling_rate: int | None = None) -> Tensor:
+        """Each window's share of a clip's loudness, by which a single-label model's logits are averaged.
+
+        Args:
+            audio: One clip, as the extractor takes it.
+            sampling_rate: The audio's rate in hertz; by default the extractor's own.
+
+        Returns:
+            A weight for each row that the extractor gives. They sum to 1.
+
+        Example:
+            >>> extractor.window_weights(samples, 16_000) @ model(**extractor(samples, 16_000)).logits
+        """
+        frames, lengths = self.pack([self.encode(audio, sampling_rate)])
+        clip, starts = self.window_starts(frames, lengths)
+        loudness = self.loudness(self.cut(frames, lengths, starts, clip))
+        return loudness / loudness.sum()
+
     # Samples to frames
 
     def encode(self, audio: Any, sampling_rate: int | None = None) -> Tensor:

@@ -65,7 +65,7 @@ class JoinedFeatureExtractor(SampleFrontEnd):
             samples = self.samples_of(windows)
             span = min(max(round(LEVEL_SECONDS * self.sampling_rate), 2), samples.shape[1])
             mean, power = (avg_pool1d(values[:, None], span, span // 2) for values in (samples, samples.square()))
-            level = ((power - mean.square()).amax(2).clamp(min=0) + 1e-12).sqrt()
+            level = (power - mean.square()).amax(2).clamp(min=1e-12).sqrt()
             return self.encoder_inputs[number](samples * (LEVEL / level), self.sampling_rate)
 
     def input_view(self, inputs: ModelInputs) -> InputView:

@@ -45,7 +45,7 @@ class SampleFrontEnd(FrontEnd):
         return windows[:, 0].transpose(1, 2).flatten(1)
 
     def loudness(self, windows: Tensor) -> Tensor:
-        return (windows.flatten(1).square().mean(1) + 1e-14).sqrt()
+        return windows.flatten(1).square().mean(1).clamp(min=1e-14).sqrt()
 
     def frame_levels(self, windows: Tensor) -> Tensor:
         return to_decibels(windows.square().mean((1, 2)))

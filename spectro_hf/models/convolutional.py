@@ -17,6 +17,7 @@ from .timm_family import TimmFamily, skeleton_of
 class ResNet(ModelFamily):
     model_types = ("resnet",)
     is_convolutional = True
+    features = {"channels": "tinted"}
 
     def layers(self, model: PreTrainedModel) -> list[list[Any]]:
         blocks = [block for stage in model.base_model.encoder.stages for block in stage.layers]
@@ -29,6 +30,7 @@ class ResNet(ModelFamily):
 class TimmResNet(TimmFamily):
     timm_classes = ("ResNet",)
     is_convolutional = True
+    features = ResNet.features
 
     def layers(self, model: PreTrainedModel) -> list[list[Any]]:
         net = model.timm_model

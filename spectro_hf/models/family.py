@@ -55,7 +55,7 @@ class ModelFamily:
     has_input_gradient: ClassVar[bool] = True
 
     recipe: Recipe = CONVOLUTIONAL
-    features: dict[str, Any] = {}  # Defaults of the feature flags.
+    features: dict[str, Any] = {}  # Defaults of the feature flags, for a log-mel image in colour.
     patch_size = 16
 
     def __init__(self, name: str, config: PretrainedConfig) -> None:
@@ -112,7 +112,8 @@ class ModelFamily:
 
     def choose_front_end(self, surveys: list[ClipSurvey], options: FeatureOptions) -> FrontEnd:
         given = {name: value for name, value in values_of(options, FeatureOptions).items() if value is not None}
-        options = FeatureOptions(**self.features | given)
+        has_defaults = options.representation in (None, "log-mel") and self.num_channels == 3
+        options = FeatureOptions(**(self.features if has_defaults else {}) | given)
         return choose_log_mel(surveys, options, patch_size=self.patch_size, num_channels=self.num_channels)
 
     def use_first_release_defaults(self) -> None:

@@ -74,7 +74,7 @@ def summary(values: Tensor) -> Tensor:
     parts = values.float().tensor_split(min(FREQUENCY_BANDS, values.shape[2]), dim=2)
     bands = torch.cat([part.mean(2) for part in parts], dim=1) if len(parts) > 1 else parts[0][:, :, 0]
     mean = bands.mean(2, keepdim=True)
-    return torch.cat([mean[..., 0], ((bands - mean).square().mean(2) + 1e-8).sqrt(), bands.amax(2)], dim=1)
+    return torch.cat([mean[..., 0], (bands - mean).square().mean(2).clamp(min=1e-8).sqrt(), bands.amax(2)], dim=1)
 
 
 class ReadoutModel(PreTrainedModel):

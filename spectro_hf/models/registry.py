@@ -16,6 +16,7 @@ from .ensemble import JOINER, NewEnsemble, SavedEnsemble
 from .family import ModelFamily
 from .options import ClassicOptions
 from .readout import NewReadout, SavedReadout
+from .recipe import PROBE_MODELS
 from .small_net import SmallNet
 from .timm_family import TimmFamily
 from .vision_transformers import Dinov2, TimmTransformer, ViT
@@ -53,6 +54,8 @@ def load_config(name: str, **hub_options: Any) -> PretrainedConfig:
         if any(Path(name).glob("checkpoint-*")):
             raise SpectroError(f"{name} holds an unfinished run. Repeat its training command to finish it.")
         raise SpectroError(f"{name} is not a model: it has no config.json. Give a model's folder or its Hub id.")
+    if name in PROBE_MODELS and not os.path.exists(name):
+        raise SpectroError(f"{name} is a recipe, and has no classes yet. Train it first, with train --recipe {name}.")
     own: dict[str, Any] = {kind: family.config_class for family in FAMILIES for kind in family.model_types}
     try:
         settings, _ = PretrainedConfig.get_config_dict(name, **hub_options)

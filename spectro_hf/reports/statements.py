@@ -37,8 +37,9 @@ def baseline_warnings(metrics: dict[str, Any], subject: str = "The model") -> li
         comparison = metrics["lead_over"][key]
         metric = comparison["metric"]
         name = "AUC" if metric == "auc" else METRIC_TITLES[metric].lower()
+        verb = "may be" if comparison["lead"] > 0 else "is"
         text = (
-            f"{subject} is no better than the {BASELINE_TITLES[key]}, which {_KNOWS[key]}: "
+            f"{subject} {verb} no better than the {BASELINE_TITLES[key]}, which {_KNOWS[key]}: "
             f"{name} {metrics[metric]:.3f} against {metrics[key][metric]:.3f}"
         )
         if comparison["lead"] > 0:

@@ -54,6 +54,8 @@ def public_settings(args: SpectroTrainingArguments) -> dict[str, Any]:
     values = args.acting_values()
     if args.max_steps > 0:  # It overrules the epochs.
         values["num_train_epochs"] = None
+    if args.is_probe:  # The recipe freezes its encoders without the flag.
+        values["freeze_backbone"] = None
     return {name: values[name] for name in PUBLIC_SETTINGS if values.get(name) not in (None, -1)}
 
 

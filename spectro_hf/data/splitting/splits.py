@@ -95,7 +95,8 @@ class Split:
             )
         if not self.is_one_of_folds and len(self.test) > 1 and len(set(source_ids(self.test.table))) == 1:
             notes.append(
-                "All test clips come from one source, so another could score very differently. `cv` tests on all."
+                "All test clips come from one source, so another could score very differently, and the interval "
+                "is wide. Cross-validation (spectro-hf cv) tests on all."
             )
         return notes
 
