@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from scipy.special import softmax
+from scipy.special import expit, logit, softmax
 from scipy.stats import binomtest
 from sklearn import metrics
 
 from spectro_hf.evaluation.metrics import accuracy_interval, compute_metrics
 from spectro_hf.tasks.calibration import fit_temperature, fit_thresholds
+from spectro_hf.tasks.task import MULTI_LABEL
 
 
 @pytest.mark.parametrize("classes", [2, 5])
@@ -49,6 +50,16 @@ def test_calibration_recovers_a_known_temperature_and_known_thresholds():
     assert fit_temperature(logits * 3, targets[:, None] == np.arange(5)) == pytest.approx(3, rel=0.07)
     scores = random.random((20_000, 2))
     assert fit_thresholds(scores, scores > [0.2, 0.8]) == pytest.approx([0.2, 0.8], abs=0.01)
+
+
+@pytest.mark.parametrize("frequency", [0.02, 0.1, 0.4])
+def test_the_expected_threshold_is_near_the_best_for_calibrated_scores(frequency):
+    random = np.random.default_rng(0)
+    truth = random.random(50_000) < frequency
+    evidence = random.normal(2 * truth, 1)
+    scores = expit(2 * (evidence - 1) + logit(frequency))  # The true chance, given the evidence.
+    best = max(metrics.f1_score(truth, scores >= threshold) for threshold in np.arange(0.05, 0.7, 0.05))
+    assert metrics.f1_score(truth, scores >= MULTI_LABEL.expected_thresholds(np.array([frequency]))) > best - 0.02
 
 
 def test_a_rare_class_with_lucky_low_scores_stays_near_the_shared_threshold():

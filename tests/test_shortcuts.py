@@ -24,6 +24,7 @@ from spectro_hf.frontends.registry import load_front_end
 from spectro_hf.frontends.summary import choose_summary
 from spectro_hf.frontends.survey import ClipSurvey
 from spectro_hf.models.recipe import CONVOLUTIONAL, TRANSFORMER
+from spectro_hf.tasks.task import MULTI_LABEL, SINGLE_LABEL
 from spectro_hf.training.cropping import Cropper, adapt_to_brief_sounds
 from spectro_hf.training.resuming import checkpoint_to_resume, with_resumed_settings
 
@@ -108,15 +109,18 @@ def test_training_crops_keep_the_count_of_beeps(kind, seconds, first):
 
 
 def test_crops_and_patches_are_whole_only_where_a_beep_could_be_lost():
-    def suited(recipe, clips):
+    def suited(recipe, clips, task=SINGLE_LABEL):
         training = SimpleNamespace(encoded=lambda: map(extractor.spectrogram, clips))
-        return adapt_to_brief_sounds(recipe, extractor, SimpleNamespace(sample=lambda _: training))
+        return adapt_to_brief_sounds(recipe, extractor, SimpleNamespace(sample=lambda _: training, task=task))
 
     extractor = fitted()
     near, far = ([beeps(count, first=0.1, gap=gap) for count in (1, 2, 3)] for gap in (0.3, 0.8))
     mixed = [*far, noise(2)]
     assert [suited(CONVOLUTIONAL, clips).crop_share for clips in (near, far, mixed)] == [0.625, 1, 0.625]
     assert [suited(TRANSFORMER, clips).patch_keep for clips in (near, mixed)] == [1, 0.4]
+    assert (
+        suited(CONVOLUTIONAL, mixed, MULTI_LABEL).crop_share == suited(TRANSFORMER, mixed, MULTI_LABEL).patch_keep == 1
+    )
 
 
 @pytest.mark.parametrize("name", ["resnet", "ast"])

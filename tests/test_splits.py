@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,6 +69,12 @@ def test_own_split_then_folds_then_groups():
 def test_copies_of_test_clips_leave_training_even_across_official_folds():
     parts = split(clips([0, 1] * 3, fold=[1, 1, 1, 1, 2, 2], digest=[1, 2, 3, 4, 1, 5]))
     assert list(parts.train.table.index) == [1, 2, 3] and "1 exact cop" in parts.description
+
+
+@pytest.mark.parametrize(("count", "held_out"), [(600, 0), (3000, 240)])
+def test_multi_label_clips_are_held_out_for_thresholds_only_when_plentiful(count, held_out):
+    data = replace(clips([1] * count), targets=np.random.default_rng(0).random((count, 2)) < 0.4)
+    assert len(split(data).validation) == pytest.approx(held_out, rel=0.1)
 
 
 def test_a_random_split_counts_its_leak():

@@ -82,7 +82,7 @@ class SplitOptions:
     validation_fold: str | None = option(None, "Fold for early stopping, thresholds and calibration.")
     test_size: float | None = option(None, "Share of clips to test on, in place of folds (0.2 without). 0: no test.")
     validation_size: float | None = option(
-        None, "Share of the training clips to validate on; by default none, or 0.1 for multi-label data."
+        None, "Share of the training clips to validate on; by default none, or 0.1 from 2,000 multi-label clips."
     )
     split: Literal["auto", "grouped", "random"] = option(
         "auto", "'grouped' ignores the dataset's own splits and folds. 'random' ignores groups too, and flatters."

@@ -52,7 +52,9 @@ class Decision:
             )
         counts = np.sum([part.class_counts for part in split.parts.values()], axis=0)
         positive_class = options.positive_of(labels, counts, task)
-        return cls(np.zeros(len(labels)), task.default_thresholds(len(labels)), positive_class, target)
+        frequencies = split.train.class_frequencies
+        thresholds = task.default_thresholds(len(labels)) if target else task.expected_thresholds(frequencies)
+        return cls(np.zeros(len(labels)), thresholds, positive_class, target)
 
     @property
     def facts(self) -> dict[str, Any]:

@@ -100,7 +100,7 @@ def _splits(clips: Clips, args: SpectroTrainingArguments) -> tuple[dict[str, Spl
     one_is_named = args.test_fold is not None or args.test_size is not None or has_own_test
     if args.folds or (fold_names(clips) and args.split == "auto" and not one_is_named):
         return fold_splits(clips, args)
-    split = replace(split_for(clips, args, needs_validation=args.needs_validation), is_shared=True)
+    split = replace(split_for(clips, args), is_shared=True)
     if not len(split.test):
         raise SpectroError("compare needs test clips. Give a --test_size above 0.")
     return {str(args.test_fold or "test"): split}, split.description

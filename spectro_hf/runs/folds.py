@@ -52,10 +52,7 @@ def fold_splits(clips: Clips, args: SpectroTrainingArguments) -> tuple[dict[str,
     tested = clips
     if args.validation_fold is not None:
         tested = clips.select(np.flatnonzero(~in_folds(clips, args.validation_fold, flag="validation_fold")))
-    splits = {
-        fold: split_for(clips, args.updated(test_fold=fold, split="auto"), needs_validation=args.needs_validation)
-        for fold in fold_names(tested)
-    }
+    splits = {fold: split_for(clips, args.updated(test_fold=fold, split="auto")) for fold in fold_names(tested)}
     splits = {fold: replace(split, is_one_of_folds=True, is_shared=True) for fold, split in splits.items()}
     if not splits:
         raise SpectroError("--validation_fold leaves too few folds. Use --validation_size.")

@@ -2,6 +2,7 @@
 
 import copy
 import shutil
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from ..console import say
 from ..data.clips import Clips
 from ..data.features.featurize import feature_extractor_of, with_features
 from ..data.features.fitting import fit_statistics, print_bandwidth_notice, survey
-from ..data.options import DataOptions, SplitOptions
+from ..data.options import DataOptions
 from ..data.sources.loading import Source
 from ..data.sources.opening import open_clips, print_usage
 from ..data.splitting.leakage import SPLIT_FILE, drop_leaked_test_clips
@@ -44,11 +45,11 @@ def prepare_experiment(
     """Read, split and featurise a source. A given front end is used in place of one chosen from the data."""
     clips = open_training_clips(source, args)
     # Duplicates are known only after decoding, so the settings come from the split as it stands without them.
-    training = split_for(clips, args, needs_validation=args.needs_validation).train
+    training = split_for(clips, args).train
     given = front_end or feature_extractor_of(source)
     front_end = with_resumed_settings(given, args) if given else front_end_for(family, lambda: survey(training), args)
     args.check_augmentations(front_end, family.recipe)
-    split = split_for(featurized(print_usage(clips), front_end, args), args, needs_validation=args.needs_validation)
+    split = split_for(featurized(print_usage(clips), front_end, args), args)
     return experiment_on(split, family, front_end, args)
 
 
@@ -124,9 +125,11 @@ def featurized(clips: Clips, front_end: FrontEnd, options: DataOptions) -> Clips
     return with_features(clips, front_end, options)
 
 
-def split_for(clips: Clips, options: SplitOptions, *, needs_validation: bool) -> Split:
-    split = make_split(clips, options, needs_validation=needs_validation)
-    if needs_validation and not len(split.validation):
+def split_for(clips: Clips, args: SpectroTrainingArguments) -> Split:
+    # 0.1.0 validated on multi-label data of any size, and a run that it began must keep its split.
+    keeps_old_split = clips.task.wants_validation(sys.maxsize) and resumes_looped_run(args)
+    split = make_split(clips, args, needs_validation=args.needs_validation or keeps_old_split)
+    if args.needs_validation and not len(split.validation):
         raise SpectroError(
             "Evaluating during training, or choosing an --operating_point, needs a validation split: test data must "
             "not be used for model selection. Pass --validation_fold or a --validation_size above 0."

@@ -14,6 +14,9 @@ from .pooling import highest_window, mean_by_loudness
 if TYPE_CHECKING:
     from torch import Tensor
 
+# With fewer, a tenth of the clips is missed in training, and has too few positives to fit thresholds on.
+FEWEST_CLIPS_TO_HOLD_OUT = 2000
+
 
 class Task(ABC):
     """Logits, scores and flags are all (clips, classes)."""
@@ -24,7 +27,6 @@ class Task(ABC):
     result_key: str
     main_metric: str  # Ranks models.
     baseline_metric: str  # Tests a model's lead over a baseline.
-    validation_share: float  # Of the training clips, by default.
     classes_exclude_each_other: bool
 
     @abstractmethod
@@ -69,7 +71,15 @@ class Task(ABC):
     @abstractmethod
     def initial_bias(self, frequencies: np.ndarray) -> np.ndarray: ...
 
+    def wants_validation(self, clips: int) -> bool:
+        """Whether some of so many training clips are better spent on calibration."""
+        return False
+
     def default_thresholds(self, classes: int) -> np.ndarray | None:
+        return None
+
+    def expected_thresholds(self, frequencies: np.ndarray) -> np.ndarray | None:
+        """Those to use when there are no held-out scores to fit them on."""
         return None
 
     def fit_temperature(self, logits: np.ndarray, flags: np.ndarray) -> float:
@@ -101,7 +111,6 @@ class SingleLabel(Task):
     problem_type = "single_label_classification"
     class_noun, result_key = "classes", "label"
     main_metric, baseline_metric = "accuracy", "balanced_accuracy"
-    validation_share = 0.0
     classes_exclude_each_other = True
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
@@ -158,7 +167,6 @@ class MultiLabel(Task):
     problem_type = "multi_label_classification"
     class_noun, result_key = "multi-label classes", "labels"
     main_metric, baseline_metric = "map", "auc"
-    validation_share = 0.1  # For the thresholds.
     classes_exclude_each_other = False
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
@@ -198,8 +206,15 @@ class MultiLabel(Task):
     def initial_bias(self, frequencies: np.ndarray) -> np.ndarray:
         return self.logits_of(frequencies)  # From 0.5, the first epochs would only learn that labels are rare.
 
+    def wants_validation(self, clips: int) -> bool:
+        return clips >= FEWEST_CLIPS_TO_HOLD_OUT
+
     def default_thresholds(self, classes: int) -> np.ndarray:
         return np.full(classes, 0.5)
+
+    def expected_thresholds(self, frequencies: np.ndarray) -> np.ndarray:
+        """F1 is best at a threshold of half its own value (Lipton et al., 2014), and rarer labels have a lower F1."""
+        return np.sqrt(np.maximum(frequencies, frequencies.mean())).clip(0.1, 0.5)
 
     def fit_thresholds(self, scores: np.ndarray, flags: np.ndarray) -> np.ndarray:
         from .calibration import fit_thresholds

@@ -84,6 +84,8 @@ def adapt_to_brief_sounds(recipe: Recipe, front_end: FrontEnd, training: Clips) 
     width = _crop_width(front_end.num_frames, recipe.crop_share)
     if front_end.loop or (width == front_end.num_frames and recipe.patch_keep == 1):
         return recipe
+    if not training.task.classes_exclude_each_other:  # A crop that holds one of a clip's sounds may miss the others.
+        return replace(recipe, crop_share=1.0, patch_keep=1.0)
     clips = training.sample(STATISTICS_CLIPS).encoded()
     sounding = torch.cat(
         [sounding_frames(front_end.frame_levels(front_end.loudest_window(frames))) for frames in clips]

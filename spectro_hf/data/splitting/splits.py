@@ -149,9 +149,8 @@ def make_split(clips: Clips, options: SplitOptions, *, needs_validation: bool = 
             "--validation_fold and --test_fold are the same. Test data must not be used for model selection."
         )
 
-    share, default_share = options.validation_size, 0.1 if needs_validation else clips.task.validation_share
-    if options.calibrates_on_training:
-        default_share = 0.0
+    wants_validation = needs_validation or clips.task.wants_validation(int((~test).sum()))
+    share, default_share = options.validation_size, 0.1 * (wants_validation and not options.calibrates_on_training)
     if options.validation_fold is not None:
         description += f"; validation on {_public_folds(clips, validation)}"
     elif share is None and (validation := (own == "validation") & ~test).any():
