@@ -5,15 +5,12 @@ import functools
 import inspect
 import textwrap
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from .errors import FileAccessError, SpectroError, did_you_mean
 
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
-
-def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def public[**Parameters, Result](function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Raise the system's file errors as `SpectroError` too."""
 
     @functools.wraps(function)
@@ -28,7 +25,7 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
     return call
 
 
-def with_options(group: type) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
+def with_options[Result](group: type) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
     """Replace a function's `options` parameter with one keyword parameter for each field of the dataclass `group`.
 
     The fields' types, defaults and descriptions go into the signature and the docstring, so each is written once.

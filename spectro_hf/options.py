@@ -1,9 +1,7 @@
 """Options are dataclass fields, described once for Python, flags and YAML."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
-
-Group = TypeVar("Group")
+from typing import Any
 
 
 def option(default: Any, description: str) -> Any:
@@ -16,7 +14,7 @@ def values_of(options: object, group: type) -> dict[str, Any]:
     return {entry.name: getattr(options, entry.name) for entry in fields(group)}
 
 
-def options_of(options: object, group: type[Group]) -> Group:
+def options_of[Group](options: object, group: type[Group]) -> Group:
     """One group's options, out of an object that holds more."""
     return group(**values_of(options, group))
 

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -74,6 +76,13 @@ def test_remote_code_is_the_librarys_own(trained):
     assert (trained("vit") / "feature_extraction_spectrogram.py").read_text() == ours.replace("..tasks.", ".").replace(
         "..e", ".e"
     )
+
+
+def test_remote_code_needs_no_more_than_python_3_11(trained):
+    files = [path for name in ("probe", "ensemble") for path in trained(name).glob("*.py")]
+    # F821 finds an annotation that names a class before it exists, which only 3.14 allows.
+    lint = ["ruff", "check", "--isolated", "--no-cache", "--target-version", "py311", "--select", "F821"]
+    assert files and subprocess.run([sys.executable, "-m", *lint, *files]).returncode == 0
 
 
 def test_a_later_format_and_pickled_weights_are_refused(trained, tmp_path):

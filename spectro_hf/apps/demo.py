@@ -89,7 +89,7 @@ def write_space(model: str | os.PathLike, folder: Path) -> None:
         title="Sound classifier",
         sdk="gradio",
         sdk_version=gradio.__version__,
-        python_version="3.12",
+        python_version="3.14",
         app_file="app.py",
     )
     SpaceCard(f"---\n{data.to_yaml()}\n---\n\nUpload or record a sound to classify it.\n").save(folder / "README.md")

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import inspect
 import json
 import types
 import typing
@@ -43,7 +44,7 @@ class Parser(argparse.ArgumentParser):
         """A flag for each field of a dataclass. Flags that are not given stay out of the result."""
         hints = typing.get_type_hints(options)
         groups: dict[type, Any] = {}
-        owners = {name: owner for owner in reversed(options.__mro__) for name in vars(owner).get("__annotations__", ())}
+        owners = {name: owner for owner in reversed(options.__mro__) for name in inspect.get_annotations(owner)}
         fields = [entry for entry in dataclasses.fields(options) if entry.init and entry.name not in skip]
         for entry in sorted(fields, key=lambda entry: options.__mro__.index(owners[entry.name])):
             owner, flag = owners[entry.name], f"--{entry.name}"

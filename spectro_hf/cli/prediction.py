@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ..audio.decoding import AudioError
 from ..audio.formats import audio_files
@@ -17,8 +17,6 @@ from ..inference.embedder import SoundEmbedder
 from ..options import DeviceOptions
 from .parsing import Parser
 from .printing import print_table, printable
-
-Result = TypeVar("Result")
 
 
 def model_parser(
@@ -44,7 +42,7 @@ class EachFile:
         if self.failed and error is None:
             sys.exit(1)
 
-    def map(self, work: Callable[[str], Result]) -> Iterator[tuple[str, Result]]:
+    def map[Result](self, work: Callable[[str], Result]) -> Iterator[tuple[str, Result]]:
         hidden = len(self.files) < 2 or not sys.stderr.isatty()
         with progress("Files", len(self.files), "file", delay=3, leave=False, disable=hidden) as bar:
             for file in self.files:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,6 @@ from ..errors import SpectroError
 from .tables.times import Header
 
 Row = Mapping[str, Any]
-Result = TypeVar("Result")
 AUDIO_COLUMNS = ("audio", "start", "end")
 FACTS = pa.schema(
     {
@@ -73,7 +72,7 @@ def _is_already_cut(seconds: float, start: float, end: float) -> bool:
     return end > seconds + 0.05 and abs(end - start - seconds) < 0.05
 
 
-def examine(row: Row, compute: Callable[[np.ndarray, int], Result] | None = None) -> tuple[dict, Result | None]:
+def examine[Result](row: Row, compute: Callable[[np.ndarray, int], Result] | None = None) -> tuple[dict, Result | None]:
     """A row's `FACTS`, and `compute` of its audio. The digest is of the samples, so it is the same in WAV and FLAC."""
     try:
         samples, stream = _read(row)
@@ -96,7 +95,7 @@ def usable_cores() -> int:
 
 
 @contextmanager
-def parallel_map() -> Iterator[Callable[[Callable[[Any], Result], Sequence[Any]], list[Result]]]:
+def parallel_map[Result]() -> Iterator[Callable[[Callable[[Any], Result], Sequence[Any]], list[Result]]]:
     """A parallel `map`. Decoding and FFTs release the GIL, and threads cannot deadlock after torch as forks can."""
     workers = max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1)
     torch = sys.modules.get("torch")

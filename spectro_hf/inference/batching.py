@@ -1,7 +1,7 @@
 """Running a model over a dataset's clips, shared among the processes of a run."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from torch import Tensor
@@ -13,10 +13,8 @@ from .torch_engine import TorchEngine
 if TYPE_CHECKING:
     from accelerate import PartialState
 
-Result = TypeVar("Result")
 
-
-def map_batches(
+def map_batches[Result](
     compute: Callable[[Tensor, Tensor], Result],
     clips: Clips,
     description: str,

@@ -77,7 +77,7 @@ def _load(path: Path, audio: Dataset, rows: range) -> Dataset | None:
     """A shard, unless it is damaged or records a failure that has since gone away."""
     try:
         shard = Dataset.from_file(str(path))
-    except (pa.ArrowInvalid, OSError):
+    except pa.ArrowInvalid, OSError:
         return None
     failed = [row for row, error in zip(rows, shard.data["error"].to_pylist()) if error]
     still_right = len(shard) == len(rows) and all("error" in examine(audio[row])[0] for row in failed)

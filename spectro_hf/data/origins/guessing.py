@@ -43,6 +43,5 @@ def _is_the_class(values: pd.Series, classes: pd.Series) -> bool:
 
 def _refines(before: np.ndarray, after: np.ndarray) -> bool:
     """Whether a further source joins some groups, but not most clips into one, as speakers and their texts would."""
-    return len(set(after)) < len(set(before)) and np.bincount(after).max() <= max(
-        len(after) / 2, np.bincount(before).max()
-    )
+    largest_before, largest_after = (int(np.bincount(groups).max()) for groups in (before, after))
+    return len(set(after)) < len(set(before)) and largest_after <= max(len(after) / 2, largest_before)

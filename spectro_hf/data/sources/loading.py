@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import datasets
 from datasets import Dataset
@@ -27,8 +27,8 @@ from .label_reader import read_label_file_alone
 from .shards import SHARD_SUFFIXES, Shard, is_shard, read_shards, shards_in
 from .synthetic import SYNTHETIC, synthetic_dataset
 
-OneSource: TypeAlias = str | os.PathLike | Dataset | Mapping[str, Dataset]
-Source: TypeAlias = OneSource | Sequence[OneSource]
+type OneSource = str | os.PathLike | Dataset | Mapping[str, Dataset]
+type Source = OneSource | Sequence[OneSource]
 
 
 @with_options(DataOptions)

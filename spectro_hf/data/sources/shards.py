@@ -6,7 +6,7 @@ import re
 import tarfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import batched, groupby, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -41,7 +41,7 @@ class Shard:
                         yield pa.Table.from_batches([batch])
                 else:
                     samples = _tar_samples(file)
-                    while block := list(islice(samples, BLOCK_ROWS)):
+                    for block in map(list, batched(samples, BLOCK_ROWS)):
                         names = dict.fromkeys(name for sample in block for name in sample)
                         yield pa.table({name: [sample.get(name) for sample in block] for name in names})
         except (pa.ArrowException, tarfile.TarError, EOFError, json.JSONDecodeError, UnicodeDecodeError) as error:
@@ -57,7 +57,7 @@ def is_shard(path: Path, *, with_audio: bool = False) -> bool:
             return not with_audio or any(holds_audio(entry.type) for entry in pq.read_schema(path))
         with open(path, "rb") as file:
             first = [sample for sample in islice(_tar_samples(file), 20) if sample["audio"]["bytes"]]
-    except (pa.ArrowException, tarfile.TarError, EOFError, ValueError, TypeError):
+    except pa.ArrowException, tarfile.TarError, EOFError, ValueError, TypeError:
         return path.suffix.lower() == ".parquet"  # Reading it says what is wrong.
     # Tabs and times in a text are a recording's marks.
     labelled = [sample for sample in first if len(sample) > 1 and not re.search(r"\d\t", sample.get("txt", ""))]

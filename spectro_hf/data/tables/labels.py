@@ -172,7 +172,7 @@ def _as_list_or_text(cell: Any) -> list[Any] | str:
     if re.fullmatch(r"\[\s*(['\"\d].*)?\]", text):
         try:
             return list(ast.literal_eval(text))
-        except (ValueError, SyntaxError):
+        except ValueError, SyntaxError:
             pass
     return text
 
