@@ -4,10 +4,10 @@ import os
 import shutil
 import tempfile
 
-# Before the Hugging Face libraries read them: no test touches the network, or the user's token and caches.
+# Before the Hugging Face libraries read them: no test touches the network, or the user's token and settings.
 _HOME = tempfile.mkdtemp(prefix="spectro-hf-tests-")
 atexit.register(shutil.rmtree, _HOME, ignore_errors=True)
-for _name in ("HF_TOKEN", "HF_HUB_CACHE", "HF_DATASETS_CACHE"):
+for _name in ("HF_TOKEN", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_HUB_ETAG_TIMEOUT"):
     os.environ.pop(_name, None)
 os.environ |= {"HF_HOME": _HOME, "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_XET": "1", "GOMP_SPINCOUNT": "10000"}
 

@@ -43,7 +43,7 @@ def wav_bytes(samples, rate=RATE):
 def encode(path, container, codec, samples, rate):
     with av.open(str(path), "w", format=container) as output:
         stream = output.add_stream(codec, rate=rate, layout="mono")
-        stream.bit_rate = 12_200 if "amr" in codec else 64_000
+        stream.codec_context.bit_rate = 12_200 if "amr" in codec else 64_000
         frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
         frame.sample_rate, frame.pts = rate, 0
         output.mux([*stream.encode(frame), *stream.encode(None)])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import transformers as hf
+from transformers import AutoModelForImageClassification
 
 from spectro_hf import SoundClassifier, SpectroTrainer
 from spectro_hf.frontends.encoder_inputs import SamplesInput
@@ -75,11 +76,23 @@ def test_a_fine_tuned_whisper_is_a_stock_checkpoint(trained):
         assert {row["label"]: row["score"] for row in classify(clip)} == pytest.approx(result["scores"], abs=5e-3)
 
 
+def with_fitted_batch_norm(backbone, folder):
+    """As in a pretrained net. Unfitted, a random net's activations vanish, and standardising magnifies each step."""
+    net = AutoModelForImageClassification.from_pretrained(backbone)
+    images = torch.randn(8, 3, 64, 64, generator=torch.Generator().manual_seed(0))
+    torch.optim.swa_utils.update_bn([images], net)
+    net.save_pretrained(folder)
+    return folder
+
+
 @pytest.mark.parametrize(
     "names", ["wav2vec2+resnet", "ast+vit", "clap+timm-vit+dinov2", "whisper+timm-resnet+timm-efficientnet"]
 )
-def test_any_encoders_can_be_joined_fine_tuned_and_loaded_again(names, backbones, tones, tmp_path):
-    model = "+".join(str(backbones[name]) for name in names.split("+"))
+def test_any_encoders_can_be_joined_fine_tuned_and_loaded_again(names, backbones, tones, tmp_path, tmp_path_factory):
+    folders = {name: backbones[name] for name in names.split("+")}
+    for name in folders.keys() & {"timm-resnet", "timm-efficientnet"}:
+        folders[name] = with_fitted_batch_norm(folders[name], tmp_path_factory.mktemp(name))
+    model = "+".join(map(str, folders.values()))
     trainer = SpectroTrainer(model, arguments(tmp_path, max_steps=12, learning_rate=2e-5), dataset=tones)
     before = [
         torch.cat([each.detach().flatten() for each in net.parameters()]) for net in trainer.model.readout.members

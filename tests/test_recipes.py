@@ -193,7 +193,7 @@ def test_a_step_reads_no_value_back_from_the_device(backbones, tones, tmp_path, 
 
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_mixup_adds_the_power_of_the_clip_whose_label_it_adds(backbones, tones, tmp_path, multi_label):
-    off = {"noise_share": 0, "gain_db": 0, "equaliser_db": 0, "use_cpu": True}
+    off = {"noise_share": 0, "gain_db": 0, "equaliser_db": 0, "channels": "repeat", "use_cpu": True}
     trainer = SpectroTrainer(backbones["resnet"], arguments(tmp_path, mixup_share=0.5, **off), dataset=tones)
     extractor, trainer.augmenter.task = trainer.processing_class, MULTI_LABEL if multi_label else SINGLE_LABEL
     extractor.mean, extractor.std, extractor.floor_db = [[0.0]], [[1.0]], -140.0
