@@ -16,6 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import soundfile
 
+from spectro_hf.models.recipe import PROBE_MODELS
+
 from .common import command, scratch
 
 SHARD_CLIPS, RATE = 250, 16_000
@@ -51,7 +53,8 @@ def measure(folder: Path, *flags: object) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--modes", nargs="+", choices=("cached", "streamed", "probe"), default=["cached", "streamed"])
-    chosen = parser.parse_args().modes
+    parser.add_argument("--encoders", default=PROBE_MODELS["probe"], help="The --model of the probe.")
+    flags = parser.parse_args()
     with scratch() as folder:
         subprocess.run([sys.executable, "-c", TINY_MODEL, folder / "model"], check=True)
         for clips in (2000, 20_000):
@@ -60,9 +63,9 @@ def main() -> None:
         modes = {
             "cached": tiny,
             "streamed": [*tiny, "--streaming"],
-            "probe": ["--recipe", "probe", "--test_size", 0.02],
+            "probe": ["--recipe", "probe", "--model", flags.encoders, "--test_size", 0.02],
         }
-        for mode in chosen:
+        for mode in flags.modes:
             few, many = (measure(folder, "--dataset", folder / size, *modes[mode]) for size in ("2000", "20000"))
             times = f"{few[0]:.0f} s to {many[0]:.0f} s ({many[0] / few[0]:.1f}x)"
             print(f"{mode}: {times}, {few[1]:.2f} GB to {many[1]:.2f} GB ({many[1] / few[1]:.2f}x)", flush=True)
